@@ -1,0 +1,1 @@
+"""LLM agent runs that survive crashes."""

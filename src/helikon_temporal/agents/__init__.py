@@ -1,0 +1,1 @@
+"""What users write against. Nothing here knows about Temporal."""
