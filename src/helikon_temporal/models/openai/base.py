@@ -1,0 +1,32 @@
+"""What OpenAI's two APIs have in common."""
+
+from typing import Any
+
+from helikon_temporal.agents.items import JsonObject
+from helikon_temporal.agents.model import ToolSpec
+from helikon_temporal.errors import needs_extra
+from helikon_temporal.models.adapter import Adapter
+from helikon_temporal.models.structured import OutputFormat
+
+with needs_extra("openai"):
+    import openai
+
+
+class OpenAIAdapter(Adapter[openai.AsyncOpenAI]):
+    _sdk = openai
+    _client_class = openai.AsyncOpenAI
+    _key_variable = "OPENAI_API_KEY"
+
+    async def _post(self, body: JsonObject, *, stream: bool, **required: Any) -> Any:
+        # The SDK walks its arguments against their type hints, on the loop, at a cost that dwarfs the rest
+        # of a long conversation's call. `extra_body` overrides them, and is sent as it is.
+        streaming = {"stream": True} if stream else {}
+        return await self._create(model=self.model, extra_body=body, **required, **streaming, **self._options)
+
+
+def function(tool: ToolSpec) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def json_schema(output: OutputFormat) -> JsonObject:
+    return {"name": "answer", "schema": output.schema, "strict": output.strict}
