@@ -1,0 +1,216 @@
+"""Reads a shell script into a footprint. Nothing is run, and every branch counts as taken."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from helikon_temporal.posture import paths
+from helikon_temporal.posture.footprint import Footprint, Unreadable
+from helikon_temporal.posture.programs import Change, Command, Options, Runs, effects_of
+from helikon_temporal.posture.words import Words, text_of
+
+LONGEST_COMMAND = 128 * 1024
+DEEPEST_NESTING = 16
+
+_BASH = Language(tree_sitter_bash.language())
+_DEEPEST_SYNTAX = 100
+_CHUNK = 256
+_SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
+_REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
+
+
+class Shell:
+    """Follows `cd` and assignments, so that `cd /etc && rm hosts` is seen for what it is."""
+
+    def __init__(self, footprint: Footprint, directory: str) -> None:
+        self._footprint = footprint
+        self._directory = directory
+        self._words = Words(footprint, self._substitute, {"HOME": [paths.home()], "PWD": [directory]})
+        self._nesting = -1
+        self._depth = 0
+
+    def read(self, script: str) -> None:
+        """Raises `Unreadable`."""
+        with self._subshell():
+            self._visit(_parse(script, self._footprint))
+
+    @contextmanager
+    def _subshell(self) -> Iterator[None]:
+        if self._nesting == DEEPEST_NESTING:
+            raise Unreadable(f"The command is nested deeper than the limit of {DEEPEST_NESTING} levels.")
+        directory = self._directory
+        self._nesting += 1
+        yield
+        self._nesting -= 1
+        self._enter(directory)
+
+    def _enter(self, directory: str) -> None:
+        self._words.variables["OLDPWD"] = [self._directory]
+        self._directory = directory
+        self._words.variables["PWD"] = [directory if directory.startswith("/") else "."]
+
+    def _visit(self, node: Node, stdin: str | None = None, redirects: Sequence[Node] = ()) -> str | None:
+        """Returns what the node prints, when that is plain to see."""
+        self._footprint.spend()
+        self._depth += 1
+        if self._depth > _DEEPEST_SYNTAX:
+            raise Unreadable("The command is nested too deeply to check.")
+        output = None
+        match node.type:
+            case "command":
+                output = self._command(node, stdin, redirects)
+            case "redirected_statement":
+                output = self._redirected(node, stdin, redirects)
+            case "pipeline" | "list":
+                output = self._sequence(node, stdin, redirects)
+            case _:
+                stdin, _ = self._redirect(redirects, stdin)
+                output = self._other(node, stdin)
+        self._depth -= 1
+        return output
+
+    def _other(self, node: Node, stdin: str | None) -> str | None:
+        if node.type in _SUBSHELLS:
+            with self._subshell():
+                outputs = [self._visit(child, stdin) for child in node.named_children]
+            return outputs[0] if len(outputs) == 1 else None
+        if node.type in _REDIRECTS:
+            self._redirect([node], stdin)
+        elif node.type == "variable_assignment":
+            self._assign(node, "name")
+        elif node.type == "for_statement":
+            self._assign(node, "variable")
+            self._visit(node.named_children[-1])
+        else:
+            for child in node.named_children:
+                self._visit(child, stdin)
+        return None
+
+    def _substitute(self, node: Node) -> str | None:
+        return self._visit(node)
+
+    def _assign(self, node: Node, name_field: str) -> None:
+        self._footprint.sets_variables = True
+        values = [word for value in node.children_by_field_name("value") for word in self._words.of(value)]
+        for name in node.children_by_field_name(name_field):
+            self._words.variables[text_of(name)] = values or [""]
+
+    def _sequence(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> str | None:
+        # The grammar nests `a && b && c` to the left, and hangs c's redirections on the whole.
+        kind, parts = node.type, list[Node]()
+        while node.type == kind:
+            node, *later = node.named_children
+            parts += reversed(later)
+        output = stdin
+        for index, part in reversed(list(enumerate([*parts, node]))):
+            output = self._visit(part, output if kind == "pipeline" else stdin, () if index else redirects)
+        return output
+
+    def _redirected(self, node: Node, stdin: str | None, outer: Sequence[Node]) -> str | None:
+        redirects = [child for child in node.named_children if child.type in _REDIRECTS]
+        if (body := node.child_by_field_name("body")) is None:
+            self._redirect([*redirects, *outer], stdin)
+            return None
+        output = self._visit(body, stdin, [*redirects, *outer])
+        # What follows `<<EOF` on its line hangs under the here-document.
+        for heredoc in (redirect for redirect in redirects if redirect.type == "heredoc_redirect"):
+            pipelines = [child for child in heredoc.named_children if child.type == "pipeline"]
+            for rest in (*pipelines, *heredoc.children_by_field_name("right")):
+                self._visit(rest, output)
+        return output
+
+    def _redirect(self, redirects: Sequence[Node], stdin: str | None) -> tuple[str | None, list[str]]:
+        """Notes the files. Returns the command's input, and its arguments that follow a redirection."""
+        arguments: list[str] = []
+        for redirect in redirects:
+            if redirect.type == "file_redirect":
+                arguments += self._redirect_file(redirect)
+            elif redirect.type == "herestring_redirect":
+                stdin = " ".join(self._words.of(redirect.named_children[-1]))
+            else:
+                _, more = self._redirect(redirect.children_by_field_name("redirect"), None)
+                arguments += self._words.of_all(redirect.children_by_field_name("argument")) + more
+                stdin = self._words.of_heredoc(redirect)
+        return stdin, arguments
+
+    def _redirect_file(self, redirect: Node) -> list[str]:
+        operator = next(child.type for child in redirect.children if not child.is_named)
+        destinations = redirect.children_by_field_name("destination")
+        if operator.endswith("-"):
+            return self._words.of_all(destinations)
+        for target in self._words.of_all(destinations[:1]):
+            path = self._footprint.locate(target, self._directory)
+            if not paths.is_stream(path) and not (operator.endswith("&") and target.strip("-").isdigit()):
+                self._footprint.paths.append(path)
+                if ">" in operator:
+                    self._footprint.changes.append(Change(path))
+        return self._words.of_all(destinations[1:])
+
+    def _command(self, node: Node, stdin: str | None, outer: Sequence[Node]) -> str | None:
+        word_nodes, redirects = [], []
+        for child in node.named_children:
+            if child.type in _REDIRECTS:
+                redirects.append(child)
+            elif child.type in ("variable_assignment", "subshell"):
+                self._visit(child)
+            else:
+                word_nodes.append(child)
+        words = self._words.of_all(word_nodes)
+        stdin, more = self._redirect([*redirects, *outer], stdin)
+        return self._run([*words, *more], stdin)
+
+    def _run(self, words: Sequence[str], stdin: str | None) -> str | None:
+        # The grammar takes the brace of `time { ...; }` for a word.
+        words = words[1:] if words and words[0] in ("{", "}", "!") else words
+        if not words:
+            return None
+        self._footprint.spend(len(words) + (sum(map(len, words)) + len(stdin or "") // 8) // 64)
+        command = Command(tuple(words), self._directory, stdin)
+        self._footprint.commands.append(command)
+        for effect in effects_of(command):
+            if isinstance(effect, Change):
+                path = self._footprint.locate(effect.path, self._directory)
+                self._footprint.changes.append(Change(path, effect.wipes))
+            else:
+                self._start(effect, command)
+        return self._builtin(command)
+
+    def _start(self, runs: Runs, parent: Command) -> None:
+        with self._subshell():
+            self._enter(self._footprint.locate(runs.directory, self._directory))
+            if isinstance(runs.command, str):
+                self._visit(_parse(runs.command, self._footprint))
+            else:
+                self._run(runs.command, parent.stdin)
+            directory = self._directory
+        if parent.program in ("eval", "builtin", "command"):
+            self._enter(directory)
+
+    def _builtin(self, command: Command) -> str | None:
+        match command.program:
+            case "cd" | "pushd":
+                target = next(iter(Options(command.arguments).operands), paths.home())
+                previous = self._words.variables["OLDPWD"][0]
+                self._enter(previous if target == "-" else self._footprint.locate(target, self._directory))
+            case "popd":
+                self._enter(self._words.variables["OLDPWD"][0])
+            case "pwd":
+                return self._words.variables["PWD"][0]
+            case "echo" | "printf" | "which" | "command" | "realpath":
+                operands = Options(command.arguments, leading=True).operands
+                return " ".join(word for word in operands if not word.startswith("%")).replace("\\n", "\n")
+            case "cat" | "tee":
+                return command.stdin
+        return None
+
+
+def _parse(script: str, footprint: Footprint) -> Node:
+    source = script.encode(errors="replace")
+    if len(source) > LONGEST_COMMAND:
+        raise Unreadable(f"The command is {len(source):,} bytes, over the limit of {LONGEST_COMMAND:,}.")
+    root = Parser(_BASH).parse(source).root_node
+    if root.has_error:
+        raise Unreadable("The command could not be parsed as Bash, so it cannot be checked.")
+    return root
