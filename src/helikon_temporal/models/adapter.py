@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from inspect import iscoroutinefunction
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
@@ -50,6 +51,7 @@ class Adapter(ABC, Generic[Client]):
     _sdk: ModuleType
     _client_class: ClassVar[type[Any]]
     _key_variable: ClassVar[str]
+    _resource: ClassVar[str]
     _data_key: ClassVar[str]
 
     def __init__(
@@ -69,14 +71,14 @@ class Adapter(ABC, Generic[Client]):
         if client is not None and (base_url or api_key):
             raise ValueError("Pass either client, or base_url and api_key: a client has its own")
         given: Any = client or self._new_client(base_url, api_key)
-        if not iscoroutinefunction(getattr(given, "post", None)):
+        if not (hasattr(given, self._resource.partition(".")[0]) and iscoroutinefunction(given.post)):
             wanted = self._client_class.__name__
             raise TypeError(f"client must be an async client such as {wanted}, not {type(given).__name__}")
 
         self.model = model
         self._client = given.with_options(max_retries=0)
         # SDKs import a resource on first use, which would block the loop in the middle of a run.
-        self._create = self._endpoint(self._client)
+        self._create = attrgetter(self._resource)(self._client).create
         self._options = {name: body.pop(name) for name in _SDK_OPTIONS if name in body}
         self._settings = body
         self._native_output = native_output
@@ -94,7 +96,7 @@ class Adapter(ABC, Generic[Client]):
         written: list[str] = []
 
         def write(text: str) -> None:
-            if text and request.stream and not wrapped:
+            if text and request.stream is not None and not wrapped:
                 written.append(text)
                 request.stream.write(text)
 
@@ -102,7 +104,7 @@ class Adapter(ABC, Generic[Client]):
         message = self._author.record(reply.parts, **reply.notes)
         if wrapped:
             message = replace(message, text=unwrap(message.text))
-        if request.stream and "".join(written) != message.text:
+        if request.stream is not None and "".join(written) != message.text:
             if written:
                 request.stream.discard()
             request.stream.write(message.text)
@@ -110,10 +112,6 @@ class Adapter(ABC, Generic[Client]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r})"
-
-    @abstractmethod
-    def _endpoint(self, client: Client) -> Callable[..., Any]:
-        """The SDK's `create` method."""
 
     @abstractmethod
     def _accepts(self, attachment: Attachment) -> bool:
@@ -152,7 +150,7 @@ class Adapter(ABC, Generic[Client]):
         for source in (vars(client), client.default_headers, client.default_query, *extras):
             for name, value in source.items():
                 if isinstance(value, str) and _SECRET_NAME.search(name):
-                    yield value.removeprefix("Bearer ").strip()
+                    yield from value.removeprefix("Bearer ").split()
 
 
 def plain(value: Any) -> JsonObject:

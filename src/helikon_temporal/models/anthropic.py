@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -55,10 +54,8 @@ class AnthropicModel(Adapter[AnthropicClient]):
     _sdk = anthropic
     _client_class = anthropic.AsyncAnthropic
     _key_variable = "ANTHROPIC_API_KEY"
+    _resource = "messages"
     _data_key = "anthropic"
-
-    def _endpoint(self, client: AnthropicClient) -> Callable[..., Any]:
-        return client.messages.create
 
     def _accepts(self, attachment: Attachment) -> bool:
         return attachment.media_type in (PDF, *IMAGE_TYPES)
@@ -69,7 +66,7 @@ class AnthropicModel(Adapter[AnthropicClient]):
     async def _exchange(self, request: ModelRequest, output: OutputFormat | None, write: Write) -> Reply:
         body = self._body(request, output)
         # A silent connection may not outlive a very long reply.
-        stream = bool(request.stream) or body["max_tokens"] > _DEFAULT_MAX_TOKENS
+        stream = request.stream is not None or body["max_tokens"] > _DEFAULT_MAX_TOKENS
 
         # Newer models bind thinking to the prompt, tools and messages before it, which a deploy, a handoff
         # or compaction changes. From the first refusal on, the API is asked to drop what no longer fits.

@@ -42,7 +42,7 @@ class RetryingModel:
             # The status only: an error's text may quote the conversation.
             status = _error_of(state).status
             logger.info("A model call failed (status %s); retrying in %.1f s", status, state.upcoming_sleep)
-            if request.stream:
+            if request.stream is not None:
                 request.stream.discard()
 
         retrying = AsyncRetrying(

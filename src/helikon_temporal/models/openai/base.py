@@ -18,8 +18,8 @@ class OpenAIAdapter(Adapter[openai.AsyncOpenAI]):
     _key_variable = "OPENAI_API_KEY"
 
     async def _post(self, body: JsonObject, *, stream: bool, **required: Any) -> Any:
-        # The SDK walks its arguments against their type hints, on the loop, at a cost that dwarfs the rest
-        # of a long conversation's call. `extra_body` overrides them, and is sent as it is.
+        # The SDK walks its arguments against their type hints, on the loop, which can double the cost of
+        # sending a long conversation. `extra_body` overrides them, and is sent as it is.
         streaming = {"stream": True} if stream else {}
         return await self._create(model=self.model, extra_body=body, **required, **streaming, **self._options)
 

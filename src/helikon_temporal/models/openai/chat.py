@@ -1,8 +1,7 @@
 """The Chat Completions API."""
 
 import json
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
 
 from helikon_temporal.agents.items import Attachment, JsonObject, ToolCall
 from helikon_temporal.agents.model import ModelRequest
@@ -27,9 +26,6 @@ from helikon_temporal.models.openai.base import OpenAIAdapter, function, json_sc
 from helikon_temporal.models.openai.chunks import Completion, text_of
 from helikon_temporal.models.structured import OutputFormat
 
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
-
 _AUDIO_FORMATS = {"audio/mp3": "mp3", "audio/mpeg": "mp3", "audio/wav": "wav", "audio/x-wav": "wav"}
 # Where DeepSeek, vLLM, OpenRouter, LiteLLM and Gemini put reasoning that they want back.
 _REASONING = ("extra_content", "reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
@@ -41,10 +37,8 @@ _NOT_BY_GEMINI = {"extra_content": {"google": {"thought_signature": "skip_though
 class OpenAIChatModel(OpenAIAdapter):
     """OpenAI's Chat Completions, as also served by Azure, Gemini, vLLM, Ollama and most gateways."""
 
+    _resource = "chat.completions"
     _data_key = "openai.chat"
-
-    def _endpoint(self, client: "AsyncOpenAI") -> Callable[..., Any]:
-        return client.chat.completions.create
 
     def _accepts(self, attachment: Attachment) -> bool:
         inline = attachment.data is not None and attachment.media_type in (PDF, *_AUDIO_FORMATS)
@@ -56,7 +50,7 @@ class OpenAIChatModel(OpenAIAdapter):
             body["tools"] = [{"type": "function", "function": function(tool)} for tool in request.tools]
         if output:
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema(output)}
-        if not request.stream:
+        if request.stream is None:
             body.pop("stream_options", None)
             return _reply(plain(await self._post(body, stream=False, messages=[])))
 

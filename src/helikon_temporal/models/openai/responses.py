@@ -1,8 +1,8 @@
 """The Responses API, used without state: the run's history is the only copy of the conversation."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 from helikon_temporal.agents.items import Attachment, JsonObject, ToolCall, ToolResult
 from helikon_temporal.agents.model import ModelRequest
@@ -25,19 +25,14 @@ from helikon_temporal.models.conversation import (
 from helikon_temporal.models.openai.base import OpenAIAdapter, function, json_schema
 from helikon_temporal.models.structured import OutputFormat
 
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
-
 _LAST_EVENTS = ("response.completed", "response.failed", "response.incomplete")
 
 
 class OpenAIResponsesModel(OpenAIAdapter):
     """OpenAI's Responses API. Nothing is stored at the provider, unless the settings say `store`."""
 
+    _resource = "responses"
     _data_key = "openai.responses"
-
-    def _endpoint(self, client: "AsyncOpenAI") -> Callable[..., Any]:
-        return client.responses.create
 
     def _accepts(self, attachment: Attachment) -> bool:
         return attachment.media_type in (PDF, *IMAGE_TYPES)
@@ -52,8 +47,8 @@ class OpenAIResponsesModel(OpenAIAdapter):
             body["tools"] = [{"type": "function", "strict": False, **function(t)} for t in request.tools]
         if output:
             body["text"] = body.get("text", {}) | {"format": {"type": "json_schema", **json_schema(output)}}
-        answer = await self._post(body, stream=bool(request.stream))
-        response = await _follow(answer, write) if request.stream else plain(answer)
+        answer = await self._post(body, stream=request.stream is not None)
+        response = await _follow(answer, write) if request.stream is not None else plain(answer)
         return _reply(response, body)
 
     def _input(self, request: ModelRequest) -> Iterator[JsonObject]:

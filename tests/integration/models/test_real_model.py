@@ -1,0 +1,70 @@
+"""All three adapters against the server at HELIKON_TEST_BASE_URL. Its model may be weak."""
+
+import json
+import os
+from typing import Literal
+
+import pytest
+
+from helikon_temporal.agents.items import ToolResult, UserMessage
+from helikon_temporal.agents.output import output_schema, parse_output
+from helikon_temporal.errors import ModelError
+from tests.integration.models.provider import APIS, WEATHER, ask
+
+BASE_URL = os.environ.get("HELIKON_TEST_BASE_URL", "").rstrip("/")
+pytestmark = pytest.mark.skipif(not BASE_URL, reason="HELIKON_TEST_BASE_URL names no model server")
+every_api = pytest.mark.parametrize("api", APIS)
+QUESTION = UserMessage("What is the weather in Paris?")
+
+
+def real_model(api, limit, **settings):
+    return APIS[api][0](
+        os.environ.get("HELIKON_TEST_MODEL", "local"),
+        base_url=BASE_URL.removesuffix("/v1") if api == "anthropic" else BASE_URL,
+        settings={
+            "max_output_tokens" if api == "responses" else "max_tokens": limit,
+            "temperature": 0,
+            **settings,
+        },
+    )
+
+
+@every_api
+async def test_a_call_is_made_and_its_result_accepted_by_every_api(api, stream):
+    first = await real_model(api, 100).respond(ask(QUESTION, tools=[WEATHER], stream=stream))
+
+    [call] = first.message.calls
+    assert (call.name, list(json.loads(call.arguments)), first.cut_off) == ("get_weather", ["city"], False)
+    assert first.usage.input_tokens > first.usage.output_tokens > 0
+    for reader in APIS:
+        second = await real_model(reader, 16).respond(
+            ask(QUESTION, first.message, ToolResult(call.id, "Sunny"))
+        )
+        assert second.usage.output_tokens > 0
+
+
+@every_api
+async def test_the_token_limit_cuts_a_reply_off(api, stream):
+    response = await real_model(api, 16).respond(ask(UserMessage("Tell me a long story."), stream=stream))
+
+    assert response.cut_off
+    assert response.usage.output_tokens == 16
+    assert stream is None or (len(stream) > 1 and "".join(stream) == response.message.text)
+
+
+async def test_an_output_type_that_is_no_object_is_enforced(stream):
+    weather = Literal["sunny", "rainy"]
+
+    response = await real_model("chat", 100).respond(
+        ask(QUESTION, output_schema=output_schema(weather), stream=stream)
+    )
+
+    assert parse_output(weather, response.message.text) in ("sunny", "rainy")
+
+
+@every_api
+async def test_a_prompt_past_the_context_window_is_not_retryable(api, stream):
+    with pytest.raises(ModelError) as raised:
+        await real_model(api, 16).respond(ask(UserMessage("word " * 300_000), stream=stream))
+
+    assert (raised.value.status, raised.value.retryable) == (400, False)
