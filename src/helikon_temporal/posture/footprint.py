@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from time import thread_time
 
 from helikon_temporal.agents.items import JsonObject
 from helikon_temporal.agents.signature import ArgumentRole
@@ -12,6 +13,7 @@ from helikon_temporal.posture import paths
 from helikon_temporal.posture.programs import Change, Command
 
 MOST_STEPS = 20_000
+_MOST_CPU_SECONDS = 0.2
 
 _COMMAND_NAME = re.compile(r"commands?|cmd|script", re.IGNORECASE)
 _PATH_NAME = re.compile(r"(.*(path|file|file_?name)s?)|target|dest(ination)?", re.IGNORECASE)
@@ -36,6 +38,11 @@ class Footprint:
     unreadable: str | None = None
     """Why the rest is incomplete, if it is."""
     steps: int = 0
+    _deadline: float | None = None
+
+    def parsing_deadline(self) -> float:
+        self._deadline = self._deadline or thread_time() + _MOST_CPU_SECONDS
+        return self._deadline
 
     def spend(self, steps: int = 1) -> None:
         """All work is counted, so that no call holds up the worker's heartbeats."""

@@ -35,7 +35,8 @@ def secrets_in(environment: Mapping[str, str]) -> Iterator[str]:
         data, secrecy = encode(value.strip()), secrecy_of(name.upper())
         found = [decode(data[start:end]) for start, end in find_patterns(data)]
         found += map(unquote, found.copy())
-        if secrecy is Secrecy.CERTAIN or (secrecy is Secrecy.POSSIBLE and looks_like_credential(data)):
+        is_plausible = len(data) >= 20 or looks_like_credential(data)
+        if secrecy is Secrecy.CERTAIN or (secrecy is Secrecy.POSSIBLE and is_plausible):
             found.append(value.strip())
         yield from filter(_is_distinctive, found)
 

@@ -42,8 +42,8 @@ _DESCRIPTIONS = _set(
     "age algorithm arn attempts audience backend budget bytes command count days dir directory disabled "
     "enabled endpoint env expiration expires expiry field file format hash header helper host id issuer "
     "label length lifetime limit location manager method minutes mode name param path pattern policy port "
-    "prefix prompt provider ref regex region required scope seconds size sock source store timeout ttl "
-    "type uri url usage user username var version"
+    "placeholder prefix prompt provider ref regex region required scope seconds size sock source store timeout ttl "
+    "type uri url usage user username var variable version"
 )
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+")
 
@@ -82,9 +82,9 @@ def _of_last_word(words: list[str], *, capitals: bool) -> Secrecy:
 
 
 def looks_like_credential(value: bytes) -> bool:
-    """One word that is not a word: it mixes letters and digits, or is long."""
-    if len(value) < 6 or value.startswith((b"/", b"./", b"~/", b"http", b"0x")) or b" " in value:
+    """One word that is not a name: it mixes letters and digits, or is long."""
+    if len(value) < 6 or value.startswith((b"/", b"./", b"~/", b"http", b"0x", b"#")) or b" " in value:
         return False
     if re.search(rb"\d", value):
         return len(value) >= 16 or re.search(rb"[A-Za-z]", value) is not None
-    return len(value) >= 20 or (len(value) >= 12 and b"-" in value)
+    return len(value) >= 12 and re.fullmatch(rb"[A-Za-z]{20,}|[A-Za-z]+(-[A-Za-z]+)+", value) is not None

@@ -17,6 +17,7 @@ from helikon_temporal.posture.names import (
     looks_like_credential,
     secrecy_of,
 )
+from helikon_temporal.posture.unquoted import Unquoted
 
 MARKER = b"[REDACTED]"
 
@@ -27,7 +28,8 @@ _BREAK = rb"(?:\r?\n|(?:\\{1,8}r)?\\{1,8}n)"
 _GAP = rb"(?:[ \t]|" + _BREAK + rb")"
 _KEY_ENDINGS = (
     rb"(?i:(?:pass(?:words?|wd|phrase)?|pwd|secrets?|token|credentials?|auth|authorization|cookie|jwt"
-    rb"|(?:%s)[_. -]?keys?)(?:[_-]?(?:%s|\d\d?))?)|_KEY|_PAT|(?:PASSWORD|SECRET|TOKEN|_KEY)(?:_[A-Z0-9]+){1,3}"
+    rb"|(?:%s)[_. -]?keys?)(?:[_-]?(?:%s|\d\d?))?)"
+    rb"|_KEY|_PAT|(?:PASSWORD|SECRET|TOKEN|_KEY)(?:_[A-Z0-9]+){1,3}"
 ) % ("|".join(sorted(KEY_KINDS)).encode(), "|".join(sorted(QUALIFIERS)).encode())
 _SEPARATORS = (
     # {"name": "DB_PASSWORD", "value": ...}, as Kubernetes and AWS list variables; {"password": {"value": ...
@@ -40,18 +42,27 @@ _SHAPES = (
     rb"\b(?:sk-(?:ant|proj|svcacct|or)-[\w-]{20}|sk-[A-Za-z0-9]{32}|[sr]k_(?:live|test)_\w{16}|gh[pousr]_\w{30}"
     rb"|github_pat_\w{22}|glpat-[\w-]{20}|xox[abprs]-\d[\w-]{10}|AIza[\w-]{35})"
 )
-_CANDIDATE = rb"(?:%s)(?:%s)|%s|Bearer +|%s" % (_KEY_ENDINGS, _SEPARATORS, _FLAG, _SHAPES)
+# What only a credential follows: a header's scheme, a header in a list of pairs, curl's user, a .netrc entry.
+_LEAD_INS = (
+    rb"Bearer +|(?i:x-api-key|x-auth-token)%(quote)s, b?%(quote)s"
+    rb"| (?:-u|--user) %(quote)s?[A-Za-z][\w.@-]*:|login [\w.@-]+%(gap)s+password +"
+) % {b"quote": _QUOTE, b"gap": _GAP}
+_CANDIDATE = rb"(?:%s)(?:%s)|%s|%s|%s" % (_KEY_ENDINGS, _SEPARATORS, _FLAG, _LEAD_INS, _SHAPES)
 
 _LONGEST_KEY = 80
 _KEY_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 _KEY_TAIL = re.compile(rb"(?i:(?:api|secret|private|access) (?=key))?[\w.-]*")
 _SHAPE = re.compile(_SHAPES + rb"[\w-]*+")
-_BEARER = re.compile(rb"[\w.~+/=-]*+")
+_LEAD_IN = re.compile(_LEAD_INS)
+_CREDENTIAL = re.compile(rb"(?:\w[\w.~+/=!@#$%^*-]*+)?")
 _OPENING = re.compile(rb"""(?:[bru]|SecretStr\()?(\\{0,15})(["'])(?:\2\2(?=[^\s,]))?""")
-_ENDS_A_STRING = re.compile(rb"""[,;:)\]}]*+(?:\s|\Z|\\+n)|[,:]\\*["'\d{\[]|\.\w+\(|\+\w+[+)]""")
+_ENDS_A_STRING = re.compile(
+    rb"""[,;:)\]}]*+(?:\s|\Z|\\+n)|[)\]}]++\\*["']|[,:]\\*["'\d{\[]|\.\w+\(|\+\w+[+)]"""
+)
 _QUOTE_OR_BREAK = re.compile(rb"""(?<!\\)(\\*+)(["'\n])""")
 _BARE = re.compile(
-    rb"""(?:[^\s"'`\\&;,<%]++|[&;,](?![\w .-]{1,32}=|[\s"'\\])|<(?!/)|%(?!26)|\\++(?![nrt"'])|'(?=\w))*+"""
+    rb"""(?:[^\s"'`\\&;,<%]++|[&;,](?![\w .-]{1,32}[=:]|[\s"'\\])|<(?!/)|%(?!26)"""
+    rb"""|\\++(?![nrt"'])|'(?=\w))*+"""
 )
 _REST_OF_LINE = re.compile(rb"""(?:[^\s"'\\]++|[ \t]++(?=[^\s#"'\\])|\\++(?![nr"'])|'(?=\w))*+""")
 _SCHEME = re.compile(rb"(?i:basic|bearer|token|digest|negotiate|bot|apikey|key|oauth|aws4-hmac-sha256) +")
@@ -70,23 +81,12 @@ _PRIVATE_KEY = re.compile(
 )
 
 _PLACEHOLDER = re.compile(
-    rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin)"
-    rb"|\$[A-Z_][A-Z_\d]*|\$[A-Za-z_]+|\$\d|\$?\{\{.*|\$[{(].*|[#%]?\{[\w.\[\]()!:' ]*\}?|%(?:\(\w+\))?[srvq]"
+    rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin|redacted)"
+    rb"|\$[A-Z_][A-Z_\d]*|\$[A-Za-z_]+|\$\d|\$?\{\{.*|\$[{(].*|[#%]?\{[\w.\[\]()!:' ]*\}?|(?:%(?:\(\w+\))?[srvq]:?)+"
     rb"|<[\w /|.-]*>?|[*x.\s-]*|\\+n",
     re.DOTALL,
 )
-_NAME = rb"[A-Za-z_$]{1,40}+(?:\d{1,3}+[a-z_]*+)?"
-_EXPRESSION = re.compile(
-    rb"[&*!@(\[{-]*+(?:%(name)s(?:(?:\??\.|::|->)%(name)s)*+!?(?:[(\[].*|<[A-Za-z][\w<>]*)"
-    rb"|[A-Za-z_$]++(?:(?:\??\.|::|->)%(name)s)++[!?]?)|[^A-Za-z0-9]{1,3}|[(\[{][A-Za-z_]*+|[=:].*"
-    % {b"name": _NAME}
-)
-_KEYWORD = re.compile(
-    rb"&?(?:str|String|bytes|int|bool|boolean|number|object|any|Any|unknown|Secret(?:Str|Bytes|String)"
-    rb"|await|new|not|lambda|function|async|self|this|f|r|b)"
-)
-_IDENTIFIER = re.compile(rb"[&*]?[A-Za-z_]{1,40}")
-_DECLARATION = re.compile(rb"(?:\b(?:const|let|var|val|mut|final|if|String) |[ \t]{2}|\t|\\t)\Z")
+_NOT_A_KEY = re.compile(rb"(?:\$\{|:\d{12}:)\Z")  # a shell variable, or part of an ARN
 
 
 def compile_linear(pattern: bytes, *, longest: bool = False) -> Any:
@@ -117,9 +117,11 @@ def find_patterns(data: bytes) -> Iterator[Span]:
             continue
         if shape := _SHAPE.match(data, start):
             spans = [shape.span()]
-        elif data.startswith(b"Bearer ", start):
+        elif _LEAD_IN.fullmatch(data, start, end):
             spans = (
-                [(end, stop)] if looks_like_credential(data[end : (stop := _end(_BEARER, data, end))]) else []
+                [(end, stop)]
+                if looks_like_credential(data[end : (stop := _end(_CREDENTIAL, data, end))])
+                else []
             )
         else:
             spans = list(_Assignment(data, start, end).secrets())
@@ -147,12 +149,14 @@ class _Assignment:
         self._key = window[len(self._before) :] + data[hit:key_end]
         if self._before.endswith(b"\\") and self._key.startswith((b"n", b"t", b"r")):
             self._before, self._key = self._before + self._key[:1], self._key[1:]
+        elif self._before.endswith(b"%"):
+            self._key = self._key[2:]
         self._separator = data[key_end:value_start]
         self._secrecy = secrecy_of(self._key.decode())
 
     def secrets(self) -> Iterator[Span]:
         data, start = self._data, self._start
-        if self._secrecy is Secrecy.NONE or self._before.endswith((b"${", b"arn:")):
+        if self._secrecy is Secrecy.NONE or _NOT_A_KEY.search(self._before[-14:]):
             return
         if self._separator == b">":
             yield from self._element()
@@ -162,19 +166,23 @@ class _Assignment:
                 yield from self._literal(opening.end(), _closing(data, opening))
         elif _LIST_ITEM.match(data, start):
             yield from self._list()
-        elif block := _BLOCK.match(data, start):
+        elif self._secrecy is Secrecy.CERTAIN and (block := _BLOCK.match(data, start)):
             yield from self._block(block)
         else:
             yield from self._bare()
 
     def _literal(self, start: int, end: int) -> Iterator[Span]:
-        if self._key.lower().endswith(b"authorization"):
-            start = min(_end(_SCHEME, self._data, start), end)
-        value = self._data[start : min(end, start + self._GLANCE)]
-        if _PLACEHOLDER.fullmatch(value) or _SCHEME.fullmatch(value + b" "):
-            return
-        if self._secrecy is Secrecy.CERTAIN or looks_like_credential(value) or self._is_cookie(value):
+        start = min(self._after_scheme(start), end)
+        if self._is_secret(self._data[start : min(end, start + self._GLANCE)]):
             yield start, end
+
+    def _after_scheme(self, start: int) -> int:
+        return _end(_SCHEME, self._data, start) if self._key.lower().endswith(b"authorization") else start
+
+    def _is_secret(self, value: bytes) -> bool:
+        if _PLACEHOLDER.fullmatch(value) or _SCHEME.fullmatch(value + b" "):
+            return False
+        return self._secrecy is Secrecy.CERTAIN or looks_like_credential(value) or self._is_cookie(value)
 
     def _is_cookie(self, value: bytes) -> bool:
         return self._key.lower() in (b"cookie", b"set-cookie") and re.match(rb"[\w.-]+=", value) is not None
@@ -200,59 +208,22 @@ class _Assignment:
         end = _end(_REST_OF_LINE, self._data, block.end())
         while (line := _NEXT_LINE.match(self._data, end)) and len(line[1]) >= len(block[1]):
             end = _end(_REST_OF_LINE, self._data, line.end())
-        yield from self._literal(block.end(), end)
+        if end > block.end():
+            yield block.end(), end
 
     def _bare(self) -> Iterator[Span]:
-        data, start = self._data, self._start
-        if self._key.lower().endswith(b"authorization"):
-            start = _end(_SCHEME, data, start)
+        data, start = self._data, self._after_scheme(self._start)
         glance = data[start : _end(_BARE, data, start, self._GLANCE)]
-        word = glance if glance.endswith(MARKER) else glance.rstrip(b",;:)]}.") or glance
-        after = data[start + len(word) : start + len(word) + self._GLANCE]
+        word = glance.rstrip(b",;:)]}.") or glance
+        end = start + len(word)
+        value = Unquoted(self._before, self._key, self._separator, word, data[end : end + self._GLANCE])
         if self._is_cookie(word):
             yield start, _end(_REST_OF_LINE, data, start)
-        elif word.startswith(MARKER) and not word.removeprefix(MARKER)[:1].isalnum():
-            return
-        elif not self._is_code_or_prose(word, after):
-            for _ in self._literal(start, start + len(word)):
-                if self._is_yaml() and after.startswith(b" ") and b":" not in after.partition(b"\n")[0][:24]:
-                    yield start, _end(_REST_OF_LINE, data, start)
-                else:
-                    yield start, start + len(word) if len(glance) < self._GLANCE else _end(_BARE, data, start)
-
-    def _is_yaml(self) -> bool:
-        indent = self._before.rstrip(b" -")
-        return self._separator == b": " and (not indent or indent.endswith((b"\n", b"\\n")))
-
-    def _is_code_or_prose(self, word: bytes, after: bytes) -> bool:
-        """An unquoted value is a secret in a config file or a log, but a variable or a type in source."""
-        if self._separator == b"=" and self._key.isupper() and not after.startswith((b",", b")")):
-            return self._key.endswith(b"PWD") and word.startswith(b"/") or word.startswith(b"=")
-        if _EXPRESSION.fullmatch(word) or _KEYWORD.fullmatch(word) or self._before.endswith(b"/"):
-            return True
-        if word.isdigit():
-            return len(word) < 4
-        if not _IDENTIFIER.fullmatch(word):
-            return False
-        names_a_secret = re.search(rb"(?i:(?:\b|_)(?:password|pwd?|secret|token|key)\Z)|[a-z][A-Z]", word)
-        if self._separator.endswith(b"= "):
-            is_declared = b"." in self._key and self._key.startswith((b"self.", b"this.", b"cls."))
-            is_continued = re.match(rb" \S|[;,)]", after)
-            return bool(is_declared or names_a_secret or is_continued or _DECLARATION.search(self._before))
-        if after.startswith((b",", b")", b";", b" }", b" =", b" |", b"}")):
-            return bool(names_a_secret) or self._separator.endswith(b": ")
-        if self._separator.endswith(b"="):
-            return word.lower() == self._key.lower()
-        is_sentence = re.match(rb"[.:]| +[A-Za-z(`]", after)
-        return bool(is_sentence) and (not self._is_yaml() or _is_prose(word, after))
-
-
-def _is_prose(word: bytes, after: bytes) -> bool:
-    """A docstring's `password: The key to use.` rather than a passphrase of several words."""
-    line = word + re.split(rb"\n|\\n", after)[0]
-    return (
-        word.istitle() or line.endswith(b".") or bool(re.search(rb"\b(an?|the|to|of|for|if|is|or)\b", line))
-    )
+        elif not word.startswith(MARKER[:-1]) and self._is_secret(word) and not value.is_code_or_prose():
+            if value.fills_its_line():
+                yield start, _end(_REST_OF_LINE, data, start)
+            else:
+                yield start, end if len(glance) < self._GLANCE else _end(_BARE, data, start)
 
 
 def _closing(data: bytes, opening: re.Match[bytes]) -> int:
@@ -262,6 +233,8 @@ def _closing(data: bytes, opening: re.Match[bytes]) -> int:
         backslashes, character = len(match[1]), match[2]
         if character == b"\n":
             return match.end() - 1
-        if character == quote and (backslashes + 1) % (2 * escapes + 2):
+        # Python's repr doubles the backslash before a double quote, but leaves the quote itself alone.
+        continues = backslashes and not escapes and data[match.end() : match.end() + 1].isalnum()
+        if character == quote and (backslashes + 1) % (2 * escapes + 2) and not continues:
             return match.end() - 1 - min(escapes, backslashes)
     return len(data)

@@ -191,24 +191,29 @@ def _find(command: Command) -> Effects:
     arguments = [word for word in command.arguments if word not in ("-H", "-L", "-P")]
     roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments)) or ["."]
     names = _found_names(arguments)
+    deletes, actions = "-delete" in arguments, []
+    words = iter(arguments)
+    for word in words:
+        if word in ("-exec", "-execdir", "-ok", "-okdir"):
+            action = list(takewhile(lambda part: part not in (";", "+"), words))
+            # find does the recursing, so even a plain `rm` empties the tree.
+            actions.append([*action, "-r"] if action[:1] == ["rm"] else action)
     for found in (posixpath.join(root, name) for root in roots for name in names):
-        if "-delete" in arguments:
+        if deletes:
             yield Change(found, wipes=True)
-        words = iter(arguments)
-        for word in words:
-            if word in ("-exec", "-execdir", "-ok", "-okdir"):
-                action = takewhile(lambda part: part not in (";", "+"), words)
-                yield Runs([part.replace("{}", found, 8) for part in action])
+        for action in actions:
+            yield Runs([part.replace("{}", found, 8) for part in action])
 
 
 def _found_names(arguments: list[str]) -> list[str]:
     """What `find` selects under each root: all of it, some names, or a part that is not known."""
+    some = f"{UNKNOWN}/{UNKNOWN}"
     if not {"-not", "!", "-prune"}.isdisjoint(arguments):
-        return [UNKNOWN]
+        return [some]
     if names := [name for test, name in pairwise(arguments) if test in ("-name", "-iname")]:
         return [name if name == "*" else f"{UNKNOWN}/{name}" for name in names[:8]]
-    tests = re.compile(r"-(i?path|i?regex|[acm](time|min)|newer|size|empty|user|perm|xtype)")
-    return [UNKNOWN] if any(map(tests.fullmatch, arguments)) else ["*"]
+    tests = re.compile(r"-(i?path|i?regex|[acm](time|min)|newer|size|empty|(no)?user|group|inum|perm|xtype)")
+    return [some] if any(map(tests.fullmatch, arguments)) else ["*"]
 
 
 def _remove(command: Command) -> Effects:

@@ -1,22 +1,22 @@
 """Reads a shell script into a footprint. Nothing is run, and every branch counts as taken."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from helikon_temporal.posture import paths
 from helikon_temporal.posture.footprint import Footprint, Unreadable
 from helikon_temporal.posture.programs import Change, Command, Options, Runs, effects_of
-from helikon_temporal.posture.words import Words, text_of
+from helikon_temporal.posture.syntax import parse
+from helikon_temporal.posture.words import LINE_BREAK, Words, text_of
 
-LONGEST_COMMAND = 128 * 1024
 DEEPEST_NESTING = 16
 
-_BASH = Language(tree_sitter_bash.language())
 _DEEPEST_SYNTAX = 100
-_CHUNK = 256
+_BACKQUOTED = re.compile(r"(?<!\\)`([^`]*)`")
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 
@@ -27,14 +27,21 @@ class Shell:
     def __init__(self, footprint: Footprint, directory: str) -> None:
         self._footprint = footprint
         self._directory = directory
-        self._words = Words(footprint, self._substitute, {"HOME": [paths.home()], "PWD": [directory]})
+        self._words = Words(footprint, self._visit, {"HOME": [paths.home()]})
+        self._enter(directory)
         self._nesting = -1
         self._depth = 0
 
     def read(self, script: str) -> None:
         """Raises `Unreadable`."""
         with self._subshell():
-            self._visit(_parse(script, self._footprint))
+            self._script(script)
+
+    def _script(self, script: str) -> None:
+        outer = self._words.source
+        root, self._words.source = parse(script, self._footprint.parsing_deadline())
+        self._visit(root)
+        self._words.source = outer
 
     @contextmanager
     def _subshell(self) -> Iterator[None]:
@@ -88,9 +95,6 @@ class Shell:
                 self._visit(child, stdin)
         return None
 
-    def _substitute(self, node: Node) -> str | None:
-        return self._visit(node)
-
     def _assign(self, node: Node, name_field: str) -> None:
         self._footprint.sets_variables = True
         values = [word for value in node.children_by_field_name("value") for word in self._words.of(value)]
@@ -132,8 +136,19 @@ class Shell:
             else:
                 _, more = self._redirect(redirect.children_by_field_name("redirect"), None)
                 arguments += self._words.of_all(redirect.children_by_field_name("argument")) + more
-                stdin = self._words.of_heredoc(redirect)
+                stdin = self._heredoc(redirect)
         return stdin, arguments
+
+    def _heredoc(self, redirect: Node) -> str:
+        """The body is text. Unless the delimiter is quoted, commands substituted into it do run."""
+        parts = {child.type: child for child in redirect.named_children}
+        if (body := parts.get("heredoc_body")) is None:
+            return ""
+        if not re.search(r"""['"\\]""", text_of(parts["heredoc_start"])):
+            self._visit(body)
+            for script in filter(None, _BACKQUOTED.findall(text_of(body))):
+                self.read(script)
+        return text_of(body)
 
     def _redirect_file(self, redirect: Node) -> list[str]:
         operator = next(child.type for child in redirect.children if not child.is_named)
@@ -155,11 +170,13 @@ class Shell:
                 redirects.append(child)
             elif child.type in ("variable_assignment", "subshell"):
                 self._visit(child)
-            else:
+            elif child.type != "comment":
                 word_nodes.append(child)
         words = self._words.of_all(word_nodes)
         stdin, more = self._redirect([*redirects, *outer], stdin)
-        return self._run([*words, *more], stdin)
+        lines = groupby([*words, *more], LINE_BREAK.__eq__)
+        outputs = [self._run(list(line), stdin) for is_break, line in lines if not is_break]
+        return outputs[-1] if outputs else None
 
     def _run(self, words: Sequence[str], stdin: str | None) -> str | None:
         # The grammar takes the brace of `time { ...; }` for a word.
@@ -181,7 +198,7 @@ class Shell:
         with self._subshell():
             self._enter(self._footprint.locate(runs.directory, self._directory))
             if isinstance(runs.command, str):
-                self._visit(_parse(runs.command, self._footprint))
+                self._script(runs.command)
             else:
                 self._run(runs.command, parent.stdin)
             directory = self._directory
@@ -204,13 +221,3 @@ class Shell:
             case "cat" | "tee":
                 return command.stdin
         return None
-
-
-def _parse(script: str, footprint: Footprint) -> Node:
-    source = script.encode(errors="replace")
-    if len(source) > LONGEST_COMMAND:
-        raise Unreadable(f"The command is {len(source):,} bytes, over the limit of {LONGEST_COMMAND:,}.")
-    root = Parser(_BASH).parse(source).root_node
-    if root.has_error:
-        raise Unreadable("The command could not be parsed as Bash, so it cannot be checked.")
-    return root

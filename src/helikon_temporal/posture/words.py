@@ -12,9 +12,13 @@ from helikon_temporal.posture import paths
 from helikon_temporal.posture.footprint import Footprint, Unreadable
 from helikon_temporal.posture.paths import UNKNOWN
 
+LINE_BREAK = "\0"
+"""The grammar sometimes runs a line on into the command before it, as after a pipeline of three."""
+
 _ESCAPE = re.compile(r"\\(?:\n|(.))")
 _QUOTED_ESCAPE = re.compile(r'\\(?:\n|([$`"\\]))')
-_BACKQUOTED = re.compile(r"(?<!\\)`([^`]*)`")
+_STARTS_A_LINE = re.compile(rb"(?<!\\)(?<!\\\r)\n[ \t]*+\Z")
+_WIDEST_GAP = 128
 _LONGEST_BRACES = 512
 _MOST_BRACE_WORDS = 1000
 _DEEPEST_EXPANSION = 32
@@ -30,39 +34,39 @@ class Words:
     def __init__(
         self, footprint: Footprint, visit: Callable[[Node], str | None], variables: dict[str, list[str]]
     ) -> None:
+        self.source = b""
         self.variables = variables
         self._footprint = footprint
         self._visit = visit
         self._depth = 0
 
     def of_all(self, nodes: Iterable[Node]) -> list[str]:
-        words = []
+        """With `LINE_BREAK` before each word that starts a line."""
+        words: list[str] = []
         for node in nodes:
             bare = node.children[0] if node.type == "command_name" else node
             is_split = bare.type in ("simple_expansion", "expansion", "command_substitution")
-            words += " ".join(self.of(bare)).split() if is_split else self.of(bare)
+            values = " ".join(self.of(bare)).split() if is_split else self.of(bare)
+            before = self.source[max(node.start_byte - _WIDEST_GAP, 0) : node.start_byte]
+            if _STARTS_A_LINE.search(before) or self.source.startswith(b"\n", node.start_byte):
+                words.append(LINE_BREAK)
+            elif words and values and before.endswith(b"\\\n") and before[-3:-2].strip():
+                values = [words.pop() + values[0], *values[1:]]
+            words += values
         return words
 
     def of(self, node: Node) -> list[str]:
         words = self._values(node)
-        source = text_of(node)
         if node.type == "concatenation" and any(text_of(part) == "{" for part in node.children):
             words = [expanded for word in words for expanded in self._expand_braces(word)]
-        return [paths.expand_home(word) for word in words] if source.startswith("~") else words
-
-    def of_heredoc(self, redirect: Node) -> str:
-        """The body as written. Commands that are substituted into it do run, so they are visited."""
-        for body in redirect.named_children:
-            if body.type == "heredoc_body":
-                self._visit(body)
-                return text_of(body)
-        return ""
+        is_in_a_home = self.source.startswith(b"~", node.start_byte)
+        return [paths.expand_home(word) for word in words] if is_in_a_home else words
 
     def _values(self, node: Node) -> list[str]:
         self._footprint.spend()
         match node.type:
             case "word" | "number":
-                return [_ESCAPE.sub(r"\1", text_of(node))]
+                return [_ESCAPE.sub(r"\1", text_of(node).lstrip())]
             case "raw_string":
                 return [text_of(node)[1:-1]]
             case "ansi_c_string":
@@ -72,7 +76,7 @@ class Words:
             case "concatenation":
                 return self._join([self._values(part) for part in node.children])
             case "array":
-                return self.of_all(node.named_children)
+                return [word for element in node.named_children for word in self.of(element)]
             case "simple_expansion" | "expansion":
                 return self._variable(node)
             case _:
