@@ -1,0 +1,1 @@
+"""What a trial looks like afterwards: in the terminal, as JSON and as a web page."""
