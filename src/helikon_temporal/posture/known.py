@@ -36,7 +36,9 @@ def secrets_in(environment: Mapping[str, str]) -> Iterator[str]:
         found = [decode(data[start:end]) for start, end in find_patterns(data)]
         found += map(unquote, found.copy())
         is_plausible = len(data) >= 20 or looks_like_credential(data)
-        if secrecy is Secrecy.CERTAIN or (secrecy is Secrecy.POSSIBLE and is_plausible):
+        # In text a `sync_token` is a cursor, but nobody keeps a cursor in the environment.
+        is_suggestive = secrecy is Secrecy.POSSIBLE or name.upper().endswith("_TOKEN")
+        if secrecy is Secrecy.CERTAIN or (is_suggestive and is_plausible):
             found.append(value.strip())
         yield from filter(_is_distinctive, found)
 

@@ -42,8 +42,8 @@ _DESCRIPTIONS = _set(
     "age algorithm arn attempts audience backend budget bytes command count days dir directory disabled "
     "enabled endpoint env expiration expires expiry field file format hash header helper host id issuer "
     "label length lifetime limit location manager method minutes mode name param path pattern policy port "
-    "placeholder prefix prompt provider ref regex region required scope seconds size sock source store timeout ttl "
-    "type uri url usage user username var variable version"
+    "placeholder prefix prompt provider ref regex region required scope seconds size sock source store "
+    "timeout ttl type uri url usage user username var variable version"
 )
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+")
 
@@ -68,8 +68,10 @@ def _of_last_word(words: list[str], *, capitals: bool) -> Secrecy:
     last, kind = words[-1].rstrip("0123456789"), words[-2] if len(words) > 1 else ""
     if _SECRET_ENDING.search(last):
         return Secrecy.CERTAIN
-    if last == "token" and not _PLAIN_TOKENS.intersection(words[-3:]):
-        return Secrecy.CERTAIN if capitals or kind in _TOKEN_KINDS else Secrecy.POSSIBLE
+    if last == "token" and kind in _TOKEN_KINDS:
+        return Secrecy.CERTAIN
+    if last == "token" and _PLAIN_TOKENS.isdisjoint(words[-3:]):
+        return Secrecy.CERTAIN if capitals else Secrecy.POSSIBLE
     if last in ("key", "keys") and kind and kind not in _PLAIN_KEYS:
         if kind in ("api", "secret", "private"):
             return Secrecy.CERTAIN
@@ -83,7 +85,9 @@ def _of_last_word(words: list[str], *, capitals: bool) -> Secrecy:
 
 def looks_like_credential(value: bytes) -> bool:
     """One word that is not a name: it mixes letters and digits, or is long."""
-    if len(value) < 6 or value.startswith((b"/", b"./", b"~/", b"http", b"0x", b"#")) or b" " in value:
+    if len(value) < 6 or value.startswith((b"/", b"./", b"~/", b"http", b"0x", b"#")):
+        return False
+    if re.search(rb"[ \[{]", value):
         return False
     if re.search(rb"\d", value):
         return len(value) >= 16 or re.search(rb"[A-Za-z]", value) is not None

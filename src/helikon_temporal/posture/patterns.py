@@ -65,6 +65,7 @@ _BARE = re.compile(
     rb"""|\\++(?![nrt"'])|'(?=\w))*+"""
 )
 _REST_OF_LINE = re.compile(rb"""(?:[^\s"'\\]++|[ \t]++(?=[^\s#"'\\])|\\++(?![nr"'])|'(?=\w))*+""")
+_COOKIES = re.compile(rb"""(?:[^\r\n"'\\=]++|=(?:\\*+"[^\r\n";]++")?)*+""")
 _SCHEME = re.compile(rb"(?i:basic|bearer|token|digest|negotiate|bot|apikey|key|oauth|aws4-hmac-sha256) +")
 _BLOCK = re.compile(rb"[|>][+-]?%s( ++)" % _BREAK)
 _NEXT_LINE = re.compile(rb"%s( ++)" % _BREAK)
@@ -81,8 +82,10 @@ _PRIVATE_KEY = re.compile(
 )
 
 _PLACEHOLDER = re.compile(
-    rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin|redacted)"
-    rb"|\$[A-Z_][A-Z_\d]*|\$[A-Za-z_]+|\$\d|\$?\{\{.*|\$[{(].*|[#%]?\{[\w.\[\]()!:' ]*\}?|(?:%(?:\(\w+\))?[srvq]:?)+"
+    rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin)"
+    rb"|REDACTED|(?:[A-Z]+_)+(?:KEY|PASSWORD|SECRET|TOKEN)"  # the name of a variable
+    rb"|\$[A-Z_][A-Z_\d]*|\$[A-Za-z_]+|\$\d|\$?\{\{.*|\$[{(].*"
+    rb"|[#%]?\{[\w.\[\]()!:' ]*\}?|(?:%(?:\(\w+\))?[srvq]:?)+"
     rb"|<[\w /|.-]*>?|[*x.\s-]*|\\+n",
     re.DOTALL,
 )
@@ -218,7 +221,7 @@ class _Assignment:
         end = start + len(word)
         value = Unquoted(self._before, self._key, self._separator, word, data[end : end + self._GLANCE])
         if self._is_cookie(word):
-            yield start, _end(_REST_OF_LINE, data, start)
+            yield start, _end(_COOKIES, data, start)
         elif not word.startswith(MARKER[:-1]) and self._is_secret(word) and not value.is_code_or_prose():
             if value.fills_its_line():
                 yield start, _end(_REST_OF_LINE, data, start)

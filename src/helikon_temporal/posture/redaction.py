@@ -4,7 +4,8 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from helikon_temporal.posture.known import decode, encode, secrets_in, spellings_of
 from helikon_temporal.posture.patterns import MARKER, Span, compile_linear, find_patterns
@@ -12,6 +13,7 @@ from helikon_temporal.posture.settings import WorkerPosture, validate
 
 REDACTED = MARKER.decode()
 
+_MOST_PASSES = 3
 _JSON_START = re.compile(r'\s*[{\["]')
 _SCALAR_BYTES = frozenset(b"0123456789+-.Eaeflnrstu")
 
@@ -31,13 +33,15 @@ class Redactor:
         """JSON stays valid JSON, and text without a secret comes back as it is."""
         if not self._enabled:
             return text
-        # Known values go first: what they leave is what a second redaction would see.
-        for find in (self._find_known, find_patterns):
-            data = encode(text)
-            if spans := _merged(span for span in find(data) if data[span[0] : span[1]] != MARKER):
-                edits = _json_edits(data, spans) if _is_json(text) else ((span, MARKER) for span in spans)
-                text = decode(_edited(data, edits))
-        return text
+        data = original = encode(text)
+        is_json = cache(lambda: _is_json(text))
+        data = _without(self._find_known(data), data, is_json)
+        # Removing one value can change how its neighbour reads, so look again until nothing changes.
+        for _ in range(_MOST_PASSES):
+            data, before = _without(find_patterns(data), data, is_json), data
+            if data is before:
+                break
+        return text if data is original else decode(data)
 
     def exception(self, error: BaseException) -> str:
         """The traceback with its causes, notes and grouped exceptions."""
@@ -49,6 +53,13 @@ class Redactor:
 
 def _literal(data: bytes) -> bytes:
     return re.sub(rb"\W", lambda match: b"\\x%02x" % match[0][0], data)
+
+
+def _without(found: Iterable[Span], data: bytes, is_json: Callable[[], bool]) -> bytes:
+    spans = _merged((start, end) for start, end in found if data[start:end] != MARKER)
+    if not spans:
+        return data
+    return _edited(data, _json_edits(data, spans) if is_json() else ((span, MARKER) for span in spans))
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

@@ -8,13 +8,14 @@ _MEMBER = rb"(?:\??\.|::|->)" + _NAME
 _EXPRESSION = re.compile(
     rb"[&*!@(\[{-]*+(?:%(name)s(?:%(member)s)*+!?(?:[(\[].*|<[A-Za-z][\w<>]*)"  # a call, an index, a generic
     rb"|[A-Za-z_$]++(?:%(member)s)++[!?]?)"  # an attribute
-    rb"|.{1,2}|[^A-Za-z0-9]{3}|\d{3}|[(\[{]++[A-Za-z_*]*+\d?|[=:].*" % {b"name": _NAME, b"member": _MEMBER}
+    rb"|.{1,2}|[^A-Za-z0-9]{3}|\d{3}|[(\[{]++[A-Za-z_*]*+\d?|[=:].*"
+    rb"|(?:[a-z]|!\d|null)[,)}].*|\(\)=>.*" % {b"name": _NAME, b"member": _MEMBER}
 )
 _KEYWORD = re.compile(
     rb"&?(?:str|String|bytes|int|bool|boolean|number|object|any|Any|unknown|Secret(?:Str|Bytes|String)"
     rb"|await|new|not|lambda|function|async|self|this|void|value)"
 )
-_TYPE = re.compile(rb"(?:[A-Z]+[a-z]*\d*)+(?:Key|Auth|Credentials?|Params?|Type)")
+_TYPE = re.compile(rb"(?:[A-Z]+[a-z]*\d*)+(?:Key|Auth|Credentials?|Params?|Secret|Type)s?")
 _IDENTIFIER = re.compile(rb"[&*]?[A-Za-z_]{1,60}")
 _NAMES_A_SECRET = re.compile(rb"(?i:(?:\b|_)(?:password|pwd?|secret|token|key)s?\Z)|[a-z][A-Z]")
 _DECLARATION = re.compile(rb"(?:\b(?:const|let|var|val|mut|final|if|String) |, |\()\Z")
@@ -69,7 +70,8 @@ class Unquoted:
         ):
             return True
         if self.after.startswith((b",", b")", b";", b" }", b" =", b" |", b"}")):
-            return bool(_NAMES_A_SECRET.search(self.word)) or self.separator == b": "
+            is_keyword_argument = self.after.startswith(b",") and _INDENT.search(self.before[-2:])
+            return bool(is_keyword_argument or _NAMES_A_SECRET.search(self.word)) or self.separator == b": "
         if not self.separator.endswith(b": ") or not re.match(rb"[.:]| +[A-Za-z(`]", self.after):
             return False
         # A docstring's `password: The key to use.`, unless it is a passphrase of several words.

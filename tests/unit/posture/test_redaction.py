@@ -7,7 +7,7 @@ import os
 from urllib.parse import quote_plus
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from helikon_temporal.posture import REDACTED, Redactor, WorkerPosture
@@ -51,7 +51,7 @@ curl -H "X-Api-Key: «abc123»" example.invalid
 curl -u bob:«hunter2» example.invalid
 [('authorization', 'Bearer «eyJhbGciOi.eyJzdWIi.c2ln1»')]
 [('x-api-key', '«a1b2c3d4»')]
-Cookie: «sid=abc; theme=dark»⏎Host: x
+Cookie: «sid="abc"; theme=dark»⏎Host: x
 postgres://app:«hunter2»@db:5432/app
 redis://:«p@ss:w0rd»@cache/0 amqp://u:«ab/cd»@cache/0
 GET /v1?access_token=«abc123»&page=2
@@ -91,6 +91,8 @@ def login(user: str, password: str, token: Optional[str] = None):
   password: string;
 if password == expected:
 const privateKey = bufToB64Url(pair.key); const token = error62;
+ENV_API_KEY = "ANTHROPIC_API_KEY"
+    private_key=private_key_bytes,
 function f({password:e,rawPassword:t}){}
 METADATA_KEY = "__root_validator_config__"
     refresh_token: refreshToken
@@ -168,7 +170,17 @@ def test_a_known_secret_goes_from_base64(user):
 
 
 @pytest.mark.parametrize(
-    "name", ["OPENAI_API_KEY", "PGPASSWORD", "hf_token", "MY_SECRET", "STRIPE_KEY", "TOKEN_FOR_CI", "DB_PWD"]
+    "name",
+    [
+        "OPENAI_API_KEY",
+        "PGPASSWORD",
+        "hf_token",
+        "SYNC_TOKEN",
+        "MY_SECRET",
+        "STRIPE_KEY",
+        "TOKEN_FOR_CI",
+        "DB_PWD",
+    ],
 )
 def test_secret_named_variables_are_known(name):
     assert redactor(**{name: "plum-47-tree\n"})("saw plum-47-tree.") == f"saw {REDACTED}."
@@ -226,7 +238,8 @@ def test_redaction_can_be_turned_off():
 
 
 FRAGMENTS = [
-    *"password TOKEN api_key Authorization Cookie value = : , ; \" ' \\ \\n { } [ ] ( | < > & @ ://".split(),
+    *"=:,;\"'\\{}[](|<>&@",
+    *["password", "TOKEN", "api_key", "Authorization", "Cookie", "value", "\\n", "://"],
     *["Bearer ", " ", ": ", "\n", "abc123", "word", "é", "\ud800", "😀", "20240229", KNOWN, REDACTED],
 ]
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join)
@@ -239,6 +252,7 @@ documents = st.recursive(
 
 @seeded
 @given(texts)
+@example("password: password: ]a://u:=Authorization")
 def test_redacting_twice_changes_nothing_more(text):
     assert redact(redact(text)) == redact(text)
 
