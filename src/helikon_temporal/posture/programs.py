@@ -132,7 +132,14 @@ _OUTPUT_OPTIONS = {
     "unzip": ("-d", ""),
     "wget": ("-O --output-document -P --directory-prefix -o", ""),
 }
+_LONGEST_FILLING = 512
+_MOST_SLOTS = 8
 _ASSIGNMENT = re.compile(r"\w+=|-$")
+
+
+def _filled(template: str, slot: str, value: str) -> str:
+    """Bounded, since many slots and a long value would multiply."""
+    return template.replace(slot, value if len(value) <= _LONGEST_FILLING else UNKNOWN, _MOST_SLOTS)
 
 
 def _wrapper(command: Command) -> Effects:
@@ -154,7 +161,7 @@ def _shell(command: Command) -> Effects:
     options = Options(command.arguments, "-o -O --rcfile --init-file", leading=True)
     if options.has("-c") and options.operands:
         script, *parameters = options.operands
-        yield Runs(script.replace("$1", parameters[1]) if len(parameters) > 1 else script)
+        yield Runs(_filled(script, "$1", parameters[1]) if len(parameters) > 1 else script)
     elif command.stdin and (options.has("-s") or options.operands in ([], ["-"], ["/dev/stdin"])):
         yield Runs(command.stdin)
 
@@ -182,7 +189,7 @@ def _xargs(command: Command) -> Effects:
     inputs = (command.stdin or UNKNOWN).split()
     if slot := options.value("-I"):
         for item in inputs:
-            yield Runs([word.replace(slot, item, 8) for word in options.operands])
+            yield Runs([_filled(word, slot, item) for word in options.operands])
     elif options.operands:
         yield Runs([*options.operands, *inputs])
 
@@ -202,7 +209,7 @@ def _find(command: Command) -> Effects:
         if deletes:
             yield Change(found, wipes=True)
         for action in actions:
-            yield Runs([part.replace("{}", found, 8) for part in action])
+            yield Runs([_filled(part, "{}", found) for part in action])
 
 
 def _found_names(arguments: list[str]) -> list[str]:

@@ -183,7 +183,9 @@ class Shell:
         words = words[1:] if words and words[0] in ("{", "}", "!") else words
         if not words:
             return None
-        self._footprint.spend(len(words) + (sum(map(len, words)) + len(stdin or "") // 8) // 64)
+        # Path rules will read each word as a path from here.
+        size = sum(map(len, words)) + len(words) * len(self._directory) + len(stdin or "") // 16
+        self._footprint.spend(len(words) + size // 32)
         command = Command(tuple(words), self._directory, stdin)
         self._footprint.commands.append(command)
         for effect in effects_of(command):

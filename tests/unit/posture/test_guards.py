@@ -361,6 +361,7 @@ def test_any_text_gets_a_verdict(command):
         ("{ " * 500 + "ls" + "; }" * 500, "nested too deeply"),
         ("echo " + "${a:-" * 500 + "}" * 500, "nested too deeply"),
         ("echo " + "a " * 15_000, "too many parts"),
+        ("cd " + "a/" * 2000 + "; cat " + "b " * 1000, "too many parts"),
         ("a|" * 5000, "limit of 256 pipes"),
         (")" * 100_000, "too long to parse"),
         ("a=xx;" + "a=$a$a;" * 60, "too many parts"),
