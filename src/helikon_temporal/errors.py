@@ -8,6 +8,7 @@ HelikonError
 ├── ApprovalError               no such approval, or it was decided the other way
 ├── SessionError                a session could not be loaded or appended to
 ├── NewerFormat                 written by a later release
+├── ReplayFailed                this release would not do what a history records
 ├── ServerUnavailable           no Temporal server to start
 ├── MissingExtra                an optional dependency is not installed
 └── RunError                    a run ended without an answer
@@ -85,6 +86,10 @@ class SessionError(HelikonError):
 
 class NewerFormat(HelikonError):
     """The data was written by a later release of this library."""
+
+
+class ReplayFailed(HelikonError):
+    """This release would not do what a recorded history says was done."""
 
 
 class ServerUnavailable(HelikonError):

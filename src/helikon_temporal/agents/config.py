@@ -19,10 +19,12 @@ class RunConfig:
     """How long a call waits for approval before it is denied."""
     stream: bool = False
     """Whether `handle.events()` yields the model's text while it is being written."""
+    rollover_turns: int | None = None
+    """Continue as new after this many turns too, and not only when the history calls for it."""
 
     def __post_init__(self) -> None:
         require_count("max_turns", self.max_turns)
-        for name in ("parallel_tool_call_limit", "token_budget"):
+        for name in ("parallel_tool_call_limit", "token_budget", "rollover_turns"):
             if (count := getattr(self, name)) is not None:
                 require_count(name, count)
         for name in ("timeout", "approval_timeout"):

@@ -1,8 +1,9 @@
 """The names that Temporal knows us by. They are stored in histories, so they never change."""
 
 WORKFLOW = "HelikonRun"
-HOLDER_WORKFLOW = "HelikonConversation"
+HOLDER_WORKFLOW = "HelikonPart"
 
+TAKE_PART = "take_part"
 RENDER_INSTRUCTIONS = "render_instructions"
 CHECK_INPUT = "check_input"
 COMPACT = "compact"
@@ -12,10 +13,21 @@ FINISH_TOOL = "finish_tool"
 EXPIRE_APPROVAL = "expire_approval"
 CHECK_OUTPUT = "check_output"
 ROLL_OVER = "roll_over"
-TAKE_OVER = "take_over"
 
-RECORD_SIGNAL = "record"
-"""Adds one entry to a run's journal from outside: a decision, or a part of the conversation."""
+ACTIVITIES = (
+    TAKE_PART,
+    RENDER_INSTRUCTIONS,
+    CHECK_INPUT,
+    COMPACT,
+    CALL_MODEL,
+    INVOKE_TOOL,
+    FINISH_TOOL,
+    EXPIRE_APPROVAL,
+    CHECK_OUTPUT,
+    ROLL_OVER,
+)
+
+DECIDE_SIGNAL = "decide"
 RELEASE_SIGNAL = "release"
 
 DEFAULT_TASK_QUEUE = "helikon-agents"

@@ -1,0 +1,1 @@
+"""What a caller can learn of a run from Temporal alone, with no worker."""
