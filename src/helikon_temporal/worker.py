@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, ClassVar, Self
 
@@ -114,6 +115,19 @@ class TemporalAgentWorker:
     @property
     def task_queue(self) -> str:
         return self._options.task_queue
+
+    @property
+    def client(self) -> Client:
+        return self._services.client
+
+    @property
+    def identity(self) -> str:
+        """The name under which Temporal shows this worker."""
+        return self._options.identity or self.client.identity
+
+    def add_interceptor(self, interceptor: Interceptor) -> None:
+        """Put an interceptor outside those that the worker was given, before the worker runs."""
+        self._options = replace(self._options, interceptors=(interceptor, *self._options.interceptors))
 
     async def run(self) -> None:
         """Serve until SIGTERM, `shutdown()` or cancellation, and then let running steps finish."""
