@@ -22,9 +22,9 @@ class Kind(StrEnum):
     STALLED = "stalled"  # seconds: the whole process got no time
     TAKEN = "taken"  # an attempt reached a worker: local
     BEGAN = "began"  # a model or tool was called. Tools: key, once, hooked. Models: agent, turn, errors
-    ENDED = "ended"  # error (a type name) or size
+    ENDED = "ended"  # size, error (a type name), cancelled
     RELEASED = "released"  # the attempt returned to Temporal's SDK; error if it raised
-    SEED = "seed"  # digest, rejected
+    SEED = "seed"  # a context factory was given a seed, and again if it rejected it: digest, rejected
     FAULT = "fault"  # id, name, moment, disables, awaits_takeover
     HEALED = "healed"  # id
     RUN_STARTED = "run started"  # run, seed

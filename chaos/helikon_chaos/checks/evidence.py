@@ -21,16 +21,14 @@ class Attempt:
     step: Step
     activity: Activity | None
     calls: list["Call"] = field(default_factory=list)
+    seeds: list[Entry] = field(default_factory=list)
     released: Entry | None = None
+    recorded: bool = False
+    """Whether this attempt's result is the one in history."""
 
     @property
     def worker(self) -> str:
         return self.taken.who
-
-    @property
-    def recorded(self) -> bool:
-        """Whether this attempt's result is the one in history."""
-        return bool(self.activity and self.activity.completed and self.activity.attempt == self.step.attempt)
 
     def follows(self, other: "Attempt") -> bool:
         return (self.step.scheduled, self.step.attempt) > (other.step.scheduled, other.step.attempt)
@@ -90,7 +88,7 @@ class Evidence:
         known = {(found.execution, found.id, found.scheduled): found for found in self.activities}
         attempts: list[Attempt] = []
         latest: dict[tuple[str, Step], Attempt] = {}
-        for entry in self.of(Kind.TAKEN, Kind.BEGAN, Kind.ENDED, Kind.RELEASED):
+        for entry in self.of(Kind.TAKEN, Kind.SEED, Kind.BEGAN, Kind.ENDED, Kind.RELEASED):
             if not (step := entry.step):
                 continue  # the user's code called its own model or tool outside any step
             holder = entry.who, replace(step, tool=None)
@@ -99,6 +97,7 @@ class Evidence:
                 attempts.append(latest[holder])
             else:
                 _add(latest[holder], entry, step)
+        _mark_recorded(attempts)
         return attempts
 
     @cached_property
@@ -126,10 +125,24 @@ class Evidence:
         return calls
 
 
+def _mark_recorded(attempts: list[Attempt]) -> None:
+    """After an outage, a worker may hand in a finished attempt's result under the next attempt's number."""
+    last: dict[Activity, Attempt] = {}
+    for attempt in sorted(attempts, key=lambda attempt: attempt.step.attempt):
+        activity = attempt.activity
+        if activity and activity.completed and activity.worker == attempt.worker:
+            if attempt.step.attempt <= activity.attempt:
+                last[activity] = attempt
+    for attempt in last.values():
+        attempt.recorded = True
+
+
 def _add(attempt: Attempt, entry: Entry, step: Step) -> None:
     attempt.step = step
     if entry.kind == Kind.BEGAN:
         attempt.calls.append(Call(attempt, entry))
+    elif entry.kind == Kind.SEED:
+        attempt.seeds.append(entry)
     elif entry.kind == Kind.RELEASED:
         attempt.released = entry
     else:

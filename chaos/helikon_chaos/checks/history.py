@@ -9,7 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client, WorkflowHistory
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Activity:
     """History keeps only an activity's last attempt."""
 
@@ -72,9 +72,9 @@ def activities(execution: str, history: WorkflowHistory) -> list[Activity]:
         activity = found[details.scheduled_event_id]
         match event.event_type:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
-                activity.attempt, activity.worker = details.attempt, details.identity
+                activity.attempt = details.attempt
             case EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
-                activity.completed = True
+                activity.completed, activity.worker = True, details.identity
             case EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED | EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:
                 timeout = details.failure.timeout_failure_info.timeout_type
                 activity.lost = True

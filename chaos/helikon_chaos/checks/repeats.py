@@ -83,19 +83,19 @@ def tool_errors(evidence: Evidence) -> Iterator[Observation]:
 
 def seed(evidence: Evidence) -> Iterator[Observation]:
     seeds = {entry.data["run"]: entry.data["seed"] for entry in evidence.of(Kind.RUN_STARTED)}
-    for entry in evidence.of(Kind.SEED):
-        if not entry.step or (run := entry.step.workflow) not in seeds:
-            continue
-        if entry.data["digest"] != seeds[run]:
+    for attempt in evidence.attempts:
+        run = attempt.step.workflow
+        if run in seeds and any(given.data["digest"] != seeds[run] for given in attempt.seeds):
             yield violated(f"the context factory was given something other than the seed of {run}")
-        if not entry.data["rejected"]:
+        if not any(given.data["rejected"] for given in attempt.seeds):
             continue
-        if later := [call for call in evidence.calls_in(run) if call.attempt.taken.at > entry.at]:
-            yield violated(f"{later[0].attempt} ran after the seed was rejected")
-        for call in evidence.calls_in(run):
-            if (call.step.id, call.worker) == (entry.step.id, entry.who) and call.began.at > entry.at:
-                yield violated(f"{call.attempt} ran although it had rejected the seed")
-        yield from _ends_with(evidence, run, errors.SeedRejected, "the seed was rejected")
+        if attempt.calls:
+            yield violated(f"{attempt} ran although it had rejected the seed")
+        if attempt.recorded or (attempt.taken.data["local"] and attempt.released):
+            for call in evidence.calls_in(run):
+                if call.step.scheduled > attempt.step.scheduled and call.began.at > attempt.seeds[-1].at:
+                    yield violated(f"{call.attempt} ran after the seed was rejected")
+            yield from _ends_with(evidence, run, errors.SeedRejected, "the seed was rejected")
 
 
 def _steps(evidence: Evidence, activity: str) -> list[list[Call]]:

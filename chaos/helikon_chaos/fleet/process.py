@@ -33,8 +33,8 @@ class Site:
     world: Path
     record: Path
 
-    async def connect(self, scenario: Scenario) -> Client:
-        options = resolve(scenario.client, self.world)
+    async def connect(self, scenario: Scenario, identity: str = "caller") -> Client:
+        options = resolve(scenario.client, self.world) | {"identity": identity}
         return await Client.connect(self.address, **{"namespace": self.namespace, **options})
 
 
@@ -63,7 +63,7 @@ async def _serve(probe: Probe, site: Site, scenario: Scenario, instruments: Sequ
         *options.get("interceptors", ()),
     ]
     options |= {"task_queue": site.task_queue, "identity": probe.worker}
-    client = await _connect_patiently(site, scenario)
+    client = await _connect_patiently(site, scenario, probe.worker)
     worker = helikon_temporal.TemporalAgentWorker(client, agents=[agent], **options)
     libraries = [name for name in loaded_libraries() if name not in _inherited]
     # One turn of the loop later, so that `run` has taken over SIGTERM before anyone can send it.
@@ -71,11 +71,11 @@ async def _serve(probe: Probe, site: Site, scenario: Scenario, instruments: Sequ
     await worker.run()
 
 
-async def _connect_patiently(site: Site, scenario: Scenario) -> Client:
+async def _connect_patiently(site: Site, scenario: Scenario, identity: str) -> Client:
     """A replacement may be started while the server is down. The trial's deadline bounds the wait."""
     while True:
         try:
-            return await site.connect(scenario)
+            return await site.connect(scenario, identity)
         except RuntimeError as error:
             if "Failed client connect" not in str(error):
                 raise

@@ -4,11 +4,12 @@ import copy
 import hashlib
 import inspect
 import json
-from collections.abc import Callable, Iterator, Sequence
+from asyncio import CancelledError
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -20,6 +21,8 @@ from helikon_temporal.agents.context import RunContext
 from helikon_temporal.agents.items import JsonObject, ToolResult
 from helikon_temporal.agents.model import Model, ModelRequest, ModelResponse
 from helikon_temporal.agents.tools import Tool, Toolset
+
+T = TypeVar("T")
 
 
 def seed_digest(seed: Any) -> str:
@@ -41,23 +44,24 @@ class Watcher:
 
     def ctx_factory(self, factory: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @contextmanager
-        def noted(seed: Any) -> Iterator[None]:
+        def noting_rejection(seed: Any) -> Iterator[None]:
             try:
                 yield
             except Exception:
                 self.probe.note(Kind.SEED, digest=seed_digest(seed), rejected=True)
                 raise
+
+        async def awaited(seed: Any, pending: Awaitable[Any]) -> Any:
+            with noting_rejection(seed):
+                return await pending
+
+        def watched(seed: Any) -> Any:
             self.probe.note(Kind.SEED, digest=seed_digest(seed), rejected=False)
+            with noting_rejection(seed):
+                made = factory(seed)
+            return awaited(seed, made) if inspect.isawaitable(made) else made
 
-        async def asynchronous(seed: Any) -> Any:
-            with noted(seed):
-                return await factory(seed)
-
-        def synchronous(seed: Any) -> Any:
-            with noted(seed):
-                return factory(seed)
-
-        return asynchronous if inspect.iscoroutinefunction(factory) else synchronous
+        return watched
 
     def tool(self, tool: Any, agent: LlmAgent) -> Any:
         if isinstance(tool, Toolset):
@@ -89,42 +93,48 @@ class Watcher:
     def _call(self, call: Callable[[], Any], **facts: Any) -> Callable[[], Any]:
         def in_thread() -> Any:
             self.probe.stop("before")
-            with self._noted(facts) as returned:
-                try:
-                    returned.append(call())
-                finally:
-                    self.probe.stop("during")
-            return returned[0]
+            self.probe.note(Kind.BEGAN, **facts)
+            try:
+                value = call()
+            except BaseException as error:
+                self.probe.stop("during")
+                self._ended(error.args, error)
+                raise
+            if inspect.isawaitable(value):  # an async tool under a decorator that is not
+                return self._finish(lambda: value)
+            self.probe.stop("during")
+            self._ended([value])
+            return value
 
         async def on_loop() -> Any:
             return await self.around(call, **facts)
 
         return on_loop if inspect.iscoroutinefunction(call) else in_thread
 
-    async def around(self, call: Callable[[], Any], **facts: Any) -> Any:
+    async def around(self, call: Callable[[], Awaitable[T]], **facts: Any) -> T:
         await self.probe.pause("before")
-        with self._noted(facts) as returned:
+        self.probe.note(Kind.BEGAN, **facts)
+        return await self._finish(call)
+
+    async def _finish(self, call: Callable[[], Awaitable[T]]) -> T:
+        try:
             try:
-                returned.append(await call())
+                value = await call()
             except Exception:
                 await self.probe.pause("during")
                 raise
             await self.probe.pause("during")
-        return returned[0]
-
-    @contextmanager
-    def _noted(self, facts: dict[str, Any]) -> Iterator[list[Any]]:
-        self.probe.note(Kind.BEGAN, **facts)
-        returned: list[Any] = []
-        try:
-            yield returned
         except BaseException as error:
-            cancelled = not isinstance(error, Exception)
-            self.probe.note(
-                Kind.ENDED, error=type(error).__name__, cancelled=cancelled, size=_size(error.args)
-            )
+            self._ended(error.args, error)
             raise
-        self.probe.note(Kind.ENDED, size=_size(returned))
+        self._ended([value])
+        return value
+
+    def _ended(self, values: Sequence[Any], error: BaseException | None = None) -> None:
+        name = type(error).__name__ if error is not None else None
+        self.probe.note(
+            Kind.ENDED, size=_size(values), error=name, cancelled=isinstance(error, CancelledError)
+        )
 
 
 def _size(values: Sequence[Any]) -> int:
@@ -143,10 +153,9 @@ class _WatchedModel:
     async def respond(self, request: ModelRequest) -> ModelResponse:
         results = takewhile(lambda item: isinstance(item, ToolResult), reversed(request.items))
         errors = [getattr(result, "is_error", False) for result in results][::-1]
-        response: ModelResponse = await self._watcher.around(
+        return await self._watcher.around(
             lambda: self._answering.respond(request), agent=self._agent, turn=request.turn, errors=errors
         )
-        return response
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
