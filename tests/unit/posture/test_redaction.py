@@ -252,7 +252,7 @@ documents = st.recursive(
 
 @seeded
 @given(texts)
-@example("password: password: ]a://u:=Authorization")
+@example("password: TOKENpassword: ]a://u:=Authorization")
 def test_redacting_twice_changes_nothing_more(text):
     assert redact(redact(text)) == redact(text)
 
