@@ -20,6 +20,8 @@ from helikon_chaos.soak import Soak
 from helikon_chaos.trial import Trial
 from helikon_temporal import RunError
 
+__tracebackhide__ = True  # a failure's message tells the story, and these frames only bury it
+
 
 @dataclass
 class Chaos:
@@ -107,7 +109,6 @@ class Chaos:
         return outcome
 
     def _enforce(self, outcome: Outcome, violates: str | None) -> None:
-        __tracebackhide__ = True
         violated = [check.name for check in outcome.with_verdict(Verdict.VIOLATED)]
         unknown = [check.name for check in outcome.with_verdict(Verdict.UNKNOWN)]
         if violates and violates not in violated:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from helikon_temporal.replay import replay_histories
 from temporalio.client import WorkflowHistory
 from temporalio.service import RPCError
 
@@ -18,6 +17,7 @@ from helikon_chaos.record import Kind
 from helikon_chaos.report.timeline import Timeline
 from helikon_temporal import RunError, RunResult
 from helikon_temporal.errors import describe
+from helikon_temporal.replay import replay_histories
 
 if TYPE_CHECKING:
     from helikon_chaos.trial import Trial

@@ -130,9 +130,8 @@ def _mark_recorded(attempts: list[Attempt]) -> None:
     last: dict[Activity, Attempt] = {}
     for attempt in sorted(attempts, key=lambda attempt: attempt.step.attempt):
         activity = attempt.activity
-        if activity and activity.completed and activity.worker == attempt.worker:
-            if attempt.step.attempt <= activity.attempt:
-                last[activity] = attempt
+        if activity and activity.completed_by == attempt.worker and attempt.step.attempt <= activity.attempt:
+            last[activity] = attempt
     for attempt in last.values():
         attempt.recorded = True
 

@@ -19,8 +19,7 @@ class Activity:
     scheduled: int
     heartbeat_seconds: float = 0
     attempt: int = 0
-    worker: str = ""
-    completed: bool = False
+    completed_by: str | None = None
     lost: bool = False
     """It ended without a result, and not because it was cancelled."""
     missed_heartbeat: bool = False
@@ -74,7 +73,7 @@ def activities(execution: str, history: WorkflowHistory) -> list[Activity]:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
                 activity.attempt = details.attempt
             case EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
-                activity.completed, activity.worker = True, details.identity
+                activity.completed_by = details.identity
             case EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED | EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:
                 timeout = details.failure.timeout_failure_info.timeout_type
                 activity.lost = True

@@ -38,15 +38,7 @@ class _Activity(worker.ActivityInboundInterceptor):
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         probe, info = _probe(), activity.info()
         probe.heartbeat_loop = asyncio.get_running_loop()
-        step = Step(
-            workflow=info.workflow_id or "",
-            execution=info.workflow_run_id or "",
-            id=info.activity_id,
-            activity=info.activity_type,
-            attempt=info.attempt,
-            scheduled=int(info.scheduled_time.timestamp() * 1000),
-        )
-        current_attempt.set(Attempt(step, info.task_token))
+        current_attempt.set(Attempt.of(info))
         probe.note(Kind.TAKEN, local=info.is_local)
         try:
             if info.activity_type not in _CALLS:

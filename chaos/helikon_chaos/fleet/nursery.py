@@ -181,5 +181,8 @@ def _import_all(modules: Iterable[str]) -> None:
 
 
 def serve(descriptor: int) -> None:
+    from helikon_temporal import payloads
+
+    payloads.warm_up()
     _import_all(_ALWAYS_NEEDED)
     _Server(socket.socket(fileno=descriptor)).run()

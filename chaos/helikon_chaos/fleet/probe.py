@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+from temporalio import activity
 from temporalio.worker import Interceptor
 
 from helikon_chaos.fleet.channel import Channel
@@ -31,6 +32,18 @@ class Attempt:
 
     step: Step
     task_token: bytes = b""
+
+    @classmethod
+    def of(cls, info: activity.Info) -> Self:
+        step = Step(
+            workflow=info.workflow_id or "",
+            execution=info.workflow_run_id or "",
+            id=info.activity_id,
+            activity=info.activity_type,
+            attempt=info.attempt,
+            scheduled=int(info.scheduled_time.timestamp() * 1000),
+        )
+        return cls(step, info.task_token)
 
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("helikon_chaos_attempt", default=None)
@@ -94,7 +107,10 @@ class Probe:
     def _reach(self, moment: str, detail: Any, attempt: Attempt | None) -> Future[None]:
         resumed: Future[None] = Future()
         resumed.set_running_or_notify_cancel()
-        if attempt := attempt or current_attempt.get():
+        attempt = attempt or current_attempt.get()
+        if not attempt and activity.in_activity():  # in a codec or a store, which run outside interceptors
+            attempt = Attempt.of(activity.info())
+        if attempt:
             number = next(self._numbers)
             self._waiting[number] = resumed
             self.channel.send(Reached(number, moment, attempt, detail))

@@ -81,10 +81,11 @@ async def test_results_that_only_together_exceed_a_request_all_arrive(chaos):
     assert outcome.held("G8")
 
 
-async def test_results_that_together_exceed_a_whole_history_end_in_a_typed_error(chaos):
+async def test_results_that_together_exceed_a_whole_history_are_refused_to_the_model(chaos):
     outcome = await chaos.run(exporting([call("export", size=1_400_000)] * 40))
 
-    assert isinstance(outcome.error, PayloadTooLarge)
+    assert outcome.result.final_output.count("over the limit of") == 40
+    assert outcome.observed == ["export"] * 40
     assert outcome.held("G8")
 
 

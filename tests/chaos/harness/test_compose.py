@@ -26,8 +26,7 @@ PORTS = ["HELIKON_TEMPORAL_PORT", "HELIKON_UI_PORT", "HELIKON_PROXIED_PORT", "HE
 def compose_command():
     for command in (["docker", "compose"], ["docker-compose"]):
         if shutil.which(command[0]):
-            version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True).stdout
-            if version and not version.startswith("1."):
+            if "--wait" in subprocess.run([*command, "up", "--help"], capture_output=True, text=True).stdout:
                 return command
     pytest.skip("COMPOSE WAS NOT TESTED: it needs Docker Compose 2 or later (docker-compose on conda-forge)")
 

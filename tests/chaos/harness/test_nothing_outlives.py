@@ -72,7 +72,7 @@ def test_a_bug_in_workflow_code_fails_the_test_with_its_traceback(project, share
     assert "2 failed" in output
     assert "ZeroDivisionError" in output
     assert "KeyError: 'missing'" in output
-    assert "OutOfPatience" not in output
+    assert "still going" not in output
     assert project.leftovers() == []
 
 
