@@ -3,9 +3,9 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -13,8 +13,12 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, t
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from helikon_temporal.errors import HelikonError, describe
+from helikon_temporal.posture.known import decode, encode, spellings_of
+from helikon_temporal.posture.patterns import MARKER
 
 logger = logging.getLogger(__name__)
+
+_SECONDS_TO_CLOSE = 10
 
 
 class McpUnavailable(HelikonError):
@@ -25,9 +29,17 @@ class McpUnavailable(HelikonError):
 class Endpoint:
     label: str
     """Names the server in messages, without the arguments or URL that may hold a credential."""
-    transport: Callable[[], AbstractAsyncContextManager[Any]]
+    transport: Callable[[], AbstractAsyncContextManager[Any]] = field(repr=False)
     is_process: bool
     connect_timeout: timedelta
+    credentials: Collection[str] = field(repr=False)
+
+    def without_credentials(self, text: str) -> str:
+        """The worker's posture does not know what this server was given, and the server may echo it."""
+        data = encode(text)
+        for spelling in sorted(spellings_of(self.credentials), key=len, reverse=True):
+            data = data.replace(spelling, MARKER)
+        return decode(data)
 
 
 class Link:
@@ -136,10 +148,12 @@ class _Connection:
                 self._client = client
                 self._settled.set()
                 await self._unwanted.wait()
+                # Ending a session is a request, which a frozen server never answers.
+                seconds = _SECONDS_TO_CLOSE
+                deadline.reschedule(asyncio.get_running_loop().time() + seconds)
         except Exception as error:
-            self._failure = (
-                f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else _cause(error)
-            )
+            cause = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else _cause(error)
+            self._failure = self._endpoint.without_credentials(cause)
             logger.warning(
                 "The connection to the MCP server %s failed: %s", self._endpoint.label, self._failure
             )

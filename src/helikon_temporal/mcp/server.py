@@ -18,6 +18,7 @@ from helikon_temporal.agents.tools import ToolEffect, ToolOptions, Toolset
 from helikon_temporal.errors import RegistrationError
 from helikon_temporal.mcp.connection import Endpoint, Link
 from helikon_temporal.mcp.tools import McpTool
+from helikon_temporal.posture.known import secrets_in
 
 _CONNECT_TIMEOUT = timedelta(seconds=30)
 # The SDK's limit is 1 MB. This one is far above the worker's own, whose message says what to do.
@@ -94,7 +95,11 @@ class McpServer(Toolset):
         transport = partial(stdio_client, parameters)
         label = Path(command).name
         endpoint = Endpoint(
-            label=label, transport=transport, is_process=True, connect_timeout=connect_timeout
+            label=label,
+            transport=transport,
+            is_process=True,
+            credentials=list(secrets_in(env or {})),
+            connect_timeout=connect_timeout,
         )
         return cls(endpoint, **selection)
 
@@ -114,8 +119,13 @@ class McpServer(Toolset):
             raise RegistrationError("An MCP server's URL starts with http:// or https://")
         transport = partial(_http_transport, url, dict(headers or {}), auth, connect_timeout)
         label = address.netloc.decode()
+        tokens = {name: value.rpartition(" ")[2] for name, value in (headers or {}).items()}  # No "Bearer".
         endpoint = Endpoint(
-            label=label, transport=transport, is_process=False, connect_timeout=connect_timeout
+            label=label,
+            transport=transport,
+            is_process=False,
+            credentials=list(secrets_in(tokens)),
+            connect_timeout=connect_timeout,
         )
         return cls(endpoint, **selection)
 

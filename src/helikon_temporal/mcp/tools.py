@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, cast
@@ -69,6 +69,10 @@ class McpTool(Tool):
         return [f"{'.'.join(map(str, e.path)) or 'the value'}: {e.message[-_LONGEST_ERROR:]}" for e in errors]
 
     async def _call(self, arguments: JsonObject, key: str) -> ToolOutput:
+        output = await self._send(arguments, key)
+        return replace(output, text=self.link.endpoint.without_credentials(output.text))
+
+    async def _send(self, arguments: JsonObject, key: str) -> ToolOutput:
         meta = cast(types.RequestParamsMeta, {IDEMPOTENCY_KEY: key})
         server = f"the MCP server {self.link.endpoint.label}"
         try:

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from helikon_temporal.agents.results import ToolOutput
-from helikon_temporal.mcp import McpServer, McpUnavailable
+from helikon_temporal.mcp import McpServer, McpUnavailable, connection
 from tests.integration.mcp.shop import until, use
 
 
@@ -137,7 +137,7 @@ async def test_a_program_that_never_answers_is_ended(tmp_path, ending):
     assert not psutil.pid_exists(int(pid.read_text()))
 
 
-async def test_credentials_are_sent_but_never_shown(http_shop, caplog):
+async def test_headers_are_sent_and_a_url_is_never_shown(http_shop, caplog):
     assert (await use(http_shop.toolset(headers={"X-Key": "hush"}), "header", name="x-key")).text == "hush"
     http_shop.kill()
     server = McpServer.http(f"http://me:hush@127.0.0.1:{http_shop.port}/hush?key=hush")
@@ -150,7 +150,33 @@ async def test_credentials_are_sent_but_never_shown(http_shop, caplog):
 
 async def test_a_process_gets_its_own_variables_and_not_the_workers(shop, monkeypatch):
     monkeypatch.setenv("WORKER_KEY", "hush")
-    server = shop.toolset(env={"SHOP_KEY": "given"})
+    server = shop.toolset(env={"SHOP_NAME": "given"})
 
-    assert (await use(server, "variable", name="SHOP_KEY")).text == "given"
+    assert (await use(server, "variable", name="SHOP_NAME")).text == "given"
     assert (await use(server, "variable", name="WORKER_KEY")).text == "unset"
+
+
+async def test_a_credential_that_a_process_echoes_is_removed(shop):
+    server = shop.toolset(env={"SHOP_API_KEY": "open-sesame"})
+
+    assert (await use(server, "variable", name="SHOP_API_KEY")).text == "[REDACTED]"
+
+
+async def test_a_header_that_a_server_echoes_is_removed(http_shop):
+    server = http_shop.toolset(headers={"Authorization": "Bearer open-sesame", "X-Api-Key": "second-sesame"})
+
+    assert (await use(server, "header", name="authorization")).text == "Bearer [REDACTED]"
+    assert (await use(server, "header", name="x-api-key")).text == "[REDACTED]"
+
+
+@pytest.mark.parametrize("any_shop", ["http-legacy"], indirect=True)
+async def test_a_frozen_server_does_not_hold_up_closing(any_shop, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "_SECONDS_TO_CLOSE", 0.2)
+    server = any_shop.toolset()
+    await server.list_tools()
+    psutil.Process(any_shop.pid).suspend()
+
+    async with asyncio.timeout(30):
+        await server.aclose()
+
+    assert "no answer in 0.2 s" in caplog.text
