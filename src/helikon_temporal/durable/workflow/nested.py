@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from temporalio import workflow
-from temporalio.common import RawValue
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ChildWorkflowError, is_cancelled_exception
 from temporalio.workflow import ParentClosePolicy
 
@@ -34,6 +34,7 @@ async def run_child(
             names.WORKFLOW,
             opening,
             id=run_id,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             task_queue=task_queue,
             result_type=RawValue,
             parent_close_policy=ParentClosePolicy.REQUEST_CANCEL,
