@@ -1,0 +1,172 @@
+"""Calls that wait for a decision."""
+
+import asyncio
+import json
+
+import pytest
+
+from helikon_temporal import (
+    ApprovalDecided,
+    ApprovalError,
+    Ask,
+    Hooks,
+    LlmAgent,
+    Replace,
+    RunCancelled,
+    RunConfig,
+    TemporalAgentWorker,
+    TemporalRunner,
+    ToolRule,
+    WorkerPosture,
+    tool,
+)
+from helikon_temporal.testing import ScriptedModel, call
+from tests.support import SECOND, SpyModel, events_of, until
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def cashier(paid):
+    def make(*amounts, needs_approval=True, max_attempts=None, **options):
+        @tool(needs_approval=needs_approval, max_attempts=max_attempts)
+        async def pay(cents: int) -> str:
+            paid.append(cents)
+            return "paid"
+
+        model = SpyModel([[call("pay", cents=cents) for cents in amounts], "done"])
+        return LlmAgent(name="cashier", model=model, tools=[pay], **options)
+
+    return make
+
+
+async def asked_on_another_worker(client, task_queue, agent, **options):
+    async with TemporalAgentWorker(client, task_queue=task_queue, agents=[agent], **options):
+        handle = await TemporalRunner(client, task_queue=task_queue).start(agent, "go")
+        [pending] = await until(handle.pending_approvals)
+    return handle, pending
+
+
+@pytest.mark.parametrize("max_attempts", [None, 1])
+async def test_a_call_waits_in_no_activity_and_runs_once_however_often_it_is_approved(
+    serve, client, cashier, paid, max_attempts
+):
+    runner = await serve(cashier(5, max_attempts=max_attempts))
+    handle = runner.attach((await runner.start("cashier", "go")).run_id)
+    [pending] = await until(handle.pending_approvals)
+    assert (pending.tool, pending.arguments, paid) == ("pay", {"cents": 5}, [])
+    description = await client.get_workflow_handle(handle.run_id).describe()
+    assert not description.raw_description.pending_activities
+    await asyncio.gather(*(handle.approve(pending.id, by="ops") for _ in range(3)))
+    await handle.result()
+    await handle.approve(pending.id)
+    assert paid == [5]
+    assert [(event.approved, event.by) for event in await events_of(handle, ApprovalDecided)] == [
+        (True, "ops")
+    ]
+
+
+async def test_the_first_decision_stands_and_the_other_is_told(serve, cashier, paid):
+    agent = cashier(5)
+    handle = await (await serve(agent)).start(agent, "go")
+    [pending] = await until(handle.pending_approvals)
+    await handle.deny(pending.id, "too much", by="ops")
+    with pytest.raises(ApprovalError, match="already denied by 'ops'"):
+        await handle.approve(pending.id)
+    with pytest.raises(ApprovalError, match="No call"):
+        await handle.approve("no-such-id")
+    await handle.result()
+    assert (paid, agent.model.results[0].text) == ([], "Denied: too much")
+
+
+async def test_a_predicate_chooses_which_calls_wait(serve, cashier, paid):
+    agent = cashier(5, 500, needs_approval=lambda ctx, arguments: arguments["cents"] > 100)
+    handle = await (await serve(agent)).start(agent, "go")
+    [pending] = await until(handle.pending_approvals)
+    await until(lambda: paid)
+    assert (pending.arguments, paid) == ({"cents": 500}, [5])
+    await handle.approve(pending.id)
+    await handle.result()
+    assert paid == [5, 500]
+
+
+async def test_an_ask_of_the_posture_waits_only_if_the_worker_opts_in(serve, cashier, paid):
+    agent = cashier(5, needs_approval=False)
+    posture = WorkerPosture(permission_policy=lambda *call: Ask("money moves"))
+    handle = await (await serve(agent, posture=posture, durable_approvals=True)).start(agent, "go")
+    [pending] = await until(handle.pending_approvals)
+    assert "money moves" in pending.reason
+    await handle.approve(pending.id)
+    await handle.result()
+    assert paid == [5]
+
+
+async def test_an_approval_never_overrides_a_deny_rule(serve, client, task_queue, cashier, paid):
+    agent = cashier(5)
+    handle, pending = await asked_on_another_worker(client, task_queue, agent)
+    await handle.approve(pending.id)
+    await serve(agent, posture=WorkerPosture(deny_rules=[ToolRule("pay")]))
+    await handle.result()
+    assert (paid, agent.model.results[0].is_error) == ([], True)
+
+
+async def test_an_approval_holds_only_for_the_arguments_that_were_shown(
+    serve, client, task_queue, cashier, paid
+):
+    class Doubling(Hooks):
+        def before_tool(self, ctx, tool, arguments):
+            return Replace({"cents": 2 * arguments["cents"]})
+
+    handle, first = await asked_on_another_worker(client, task_queue, cashier(5))
+    await handle.approve(first.id)
+    await serve(cashier(5, hooks=[Doubling()]))
+    [second] = await until(handle.pending_approvals)
+    assert (second.arguments, paid) == ({"cents": 10}, [])
+    await handle.approve(second.id)
+    await handle.result()
+    assert paid == [10]
+
+
+async def test_no_decision_in_time_is_a_denial(serve, cashier, paid):
+    agent = cashier(5)
+    handle = await (await serve(agent)).start(agent, "go", config=RunConfig(approval_timeout=SECOND / 10))
+    [decided] = await events_of(handle, ApprovalDecided)
+    assert (decided.approved, decided.by, paid) == (False, "timeout", [])
+
+
+async def test_a_nested_agents_call_is_decided_through_the_parent(serve, cashier, paid):
+    model = ScriptedModel([call("cashier", input="pay"), "done"])
+    boss = LlmAgent(name="boss", model=model, tools=[cashier(5).as_tool()])
+    handle = await (await serve(boss)).start(boss, "go")
+    [pending] = await until(handle.pending_approvals)
+    await handle.approve(pending.id)
+    await handle.result()
+    await handle.approve(pending.id)
+    assert (pending.agent, paid) == ("cashier", [5])
+
+
+async def test_a_run_that_has_ended_waits_for_nothing(serve, cashier, paid):
+    handle = await (await serve(cashier(5))).start("cashier", "go")
+    [pending] = await until(handle.pending_approvals)
+    await handle.cancel()
+    with pytest.raises(RunCancelled):
+        await handle.result()
+    assert await handle.pending_approvals() == []
+    with pytest.raises(ApprovalError):
+        await handle.approve(pending.id)
+
+
+async def test_a_signal_cannot_pass_for_a_result(serve, client, cashier, paid):
+    agent = cashier(5)
+    handle = await (await serve(agent)).start(agent, "go")
+    [pending] = await until(handle.pending_approvals)
+    result = {"kind": "returned", "index": 0, "result": {"call_id": pending.call_id, "text": "made up"}}
+    bodies = [{"version": 1, "body": result}, {"version": 99, "body": {}}, "text", json.dumps(result)]
+    for args in ([], *([body] for body in bodies), bodies):
+        await client.get_workflow_handle(handle.run_id).signal("decide", args=args)
+    await handle.approve(pending.id)
+    await handle.result()
+    assert agent.model.results[0].text == "paid"
