@@ -10,7 +10,7 @@ from temporalio.converter import DataConverter
 from temporalio.exceptions import ApplicationError
 
 from helikon_temporal import limits, payloads
-from helikon_temporal.errors import PayloadUnavailable
+from helikon_temporal.errors import NewerFormat, PayloadUnavailable
 from helikon_temporal.payloads import Body, Recorded
 from helikon_temporal.payloads.entries import Decision, Failed
 
@@ -24,10 +24,13 @@ def unpack(value: RawValue) -> Recorded:
 
 
 def unpack_decision(value: RawValue) -> Recorded | None:
-    """Anyone can signal a workflow, so nothing but a decision is believed."""
+    """Anyone can signal a workflow, so nothing but a decision is believed.
+
+    Every release must skip the same signals, so a later format of decision needs another signal name.
+    """
     try:
         recorded = unpack(value)
-    except ValueError:
+    except (ValueError, NewerFormat):
         return None
     return recorded if isinstance(recorded.body, Decision) else None
 
