@@ -1,0 +1,111 @@
+"""Reaching Temporal the way that its own tools do. Importing this does not import the SDK."""
+
+import inspect
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from helikon_temporal.cli.failures import CommandError
+from helikon_temporal.cli.loading import application_error, load
+from helikon_temporal.errors import ServerUnavailable
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+    from temporalio.converter import DataConverter
+
+DEFAULT_ADDRESS = "127.0.0.1:7233"
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT", help=f"The server. Else TEMPORAL_ADDRESS, the profile's, {DEFAULT_ADDRESS}."
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Else TEMPORAL_NAMESPACE, the profile's, 'default'.")
+]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A profile of temporal.toml. Else TEMPORAL_PROFILE.")
+]
+OwnClient = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODULE:ATTR",
+        envvar="HELIKON_CLIENT",
+        help="Your DataConverter, or a function that returns one or a connected Client.",
+    ),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    """The four options above. What they leave open comes from `temporalio.envconfig`."""
+
+    address: str | None = None
+    namespace: str | None = None
+    profile: str | None = None
+    client: str | None = None
+
+    async def open(self) -> "Client":
+        from temporalio.client import Client
+
+        own = await self._own()
+        if isinstance(own, Client):
+            if self.address or self.namespace or self.profile:
+                raise CommandError(
+                    f"{self.client} makes its own connection, so --address, --namespace and --profile "
+                    "cannot apply"
+                )
+            return own
+        settings = self._settings()
+        try:
+            return await Client.connect(**settings, data_converter=own)
+        except RuntimeError as error:
+            raise ServerUnavailable(_why_not(settings["target_host"], error)) from error
+
+    async def decoding(self) -> "tuple[DataConverter, str]":
+        """The converter and the namespace, for which a server is needed only if the application says so."""
+        from temporalio.client import Client
+
+        own = await self._own()
+        if isinstance(own, Client):
+            return own.data_converter, own.namespace
+        return own, self._settings()["namespace"]
+
+    def _settings(self) -> dict[str, Any]:
+        from temporalio.envconfig import ClientConfig
+
+        try:
+            configured = ClientConfig.load_client_connect_config(self.profile)
+        except (RuntimeError, OSError) as error:
+            raise CommandError(f"Temporal's settings cannot be read: {error}") from error
+        return {
+            **configured,
+            "target_host": self.address or configured.get("target_host") or DEFAULT_ADDRESS,
+            "namespace": self.namespace or configured.get("namespace") or "default",
+        }
+
+    async def _own(self) -> "Client | DataConverter":
+        from temporalio.client import Client
+        from temporalio.converter import DataConverter
+
+        if not self.client:
+            return DataConverter.default
+        own = load(self.client)
+        try:
+            own = own() if callable(own) else own
+            own = await own if inspect.isawaitable(own) else own
+        except Exception as error:
+            raise application_error(self.client, error) from error
+        if not isinstance(own, Client | DataConverter):
+            raise CommandError(
+                f"{self.client} must give a DataConverter or a Client, not {type(own).__name__}"
+            )
+        return own
+
+
+def _why_not(address: str, error: RuntimeError) -> str:
+    if "ConnectionRefused" in str(error):
+        return f"No Temporal server listens at {address}. Start one with `helikon dev`, or give --address."
+    return f"Cannot connect to Temporal at {address}: {error}"
