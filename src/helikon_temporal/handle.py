@@ -16,7 +16,7 @@ from helikon_temporal.durable import names, wire
 from helikon_temporal.durable.history import History, patiently
 from helikon_temporal.durable.reading import chain, waiting
 from helikon_temporal.durable.reading.reader import Reader
-from helikon_temporal.errors import ApprovalError, SessionError, describe, too_large
+from helikon_temporal.errors import ApprovalError, RunError, SessionError, describe, too_large
 from helikon_temporal.payloads.entries import Answer, Decision, Failed
 from helikon_temporal.payloads.failures import as_error
 from helikon_temporal.result import RunResult, result_of
@@ -53,14 +53,16 @@ class RunHandle:
         """
         await self._require_run()
         outcome = await waiting.watched(self._latest, waiting.outcome(self._latest))
+        reader = None
         if self._session is not None:
             reader = await self._read(from_the_start=True, keep_items=True)
             await self._append_to_session(reader)
-        elif isinstance(outcome, Failed):
-            reader = await self._read()
         if isinstance(outcome, Answer):
             return result_of(outcome, self.run_id, self._agent, self._output_type)
-        raise as_error(replace(outcome, usage=reader.usage), self.run_id)
+        # An error of no particular type may be one that reading the history would only meet again.
+        if outcome.error != RunError.__name__:
+            outcome = replace(outcome, usage=(reader or await self._read()).usage)
+        raise as_error(outcome, self.run_id)
 
     async def cancel(self) -> None:
         """Ask the run to stop. Running tools are told, and a run that has ended stays as it is."""

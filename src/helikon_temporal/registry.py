@@ -19,6 +19,7 @@ from helikon_temporal.payloads.state import Policy
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LONGEST_AGENT_NAME = 200
 _MOST_ATTEMPTS = 2**31 - 1
+_TEMPORALS_LONGEST_BACKOFF = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +101,7 @@ def with_overrides(
         max_attempts=retry.maximum_attempts,
         initial_interval=retry.initial_interval,
         backoff_coefficient=float(retry.backoff_coefficient),
-        maximum_interval=retry.maximum_interval,
+        maximum_interval=retry.maximum_interval or _TEMPORALS_LONGEST_BACKOFF * retry.initial_interval,
     )
 
 

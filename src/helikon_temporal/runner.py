@@ -129,9 +129,9 @@ class TemporalRunner:
 
     async def _require_same(self, run_id: str, request: Request) -> None:
         with suppress(RunNotFound):
-            if (
-                await chain.read_opening(History(self.client, run_id))
-            ).request.fingerprint == request.fingerprint:
+            history = History(self.client, run_id)
+            opening, _ = await chain.read_opening(history, await history.first_event())
+            if opening.request.fingerprint == request.fingerprint:
                 return
         raise RunIdConflict(f"The run id {run_id!r} is taken by a run with another agent, input or seed")
 

@@ -8,7 +8,10 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import ClassVar
 
+from temporalio.client import Client
+from temporalio.service import ServiceClient
 from temporalio.worker import (
     FixedSizeSlotSupplier,
     Interceptor,
@@ -45,6 +48,8 @@ class HostOptions:
 class Host:
     """Make it on the application's loop. It serves from then on."""
 
+    _connections_in_use: ClassVar[dict[tuple[ServiceClient, str, str], "Host"]] = {}
+
     def __init__(self, services: Services, options: HostOptions) -> None:
         self._services, self._options = services, options
         self._app_loop, self._app_thread = asyncio.get_running_loop(), threading.get_ident()
@@ -60,16 +65,29 @@ class Host:
 
     def _main(self) -> None:
         try:
-            asyncio.run(self._serve())
+            asyncio.run(self._connect_and_serve())
         except BaseException as error:
             self._finished.set_exception(error)
         else:
             self._finished.set_result(None)
 
-    async def _serve(self) -> None:
+    async def _connect_and_serve(self) -> None:
+        client = self._services.client
+        use = (client.service_client, client.namespace, self._options.task_queue)
+        if self._connections_in_use.setdefault(use, self) is not self:
+            # The SDK allows one worker for a task queue on each connection.
+            config = client.config()
+            config["service_client"] = await ServiceClient.connect(client.service_client.config)
+            return await self._serve(Client(**config))
+        try:
+            await self._serve(client)
+        finally:
+            del self._connections_in_use[use]
+
+    async def _serve(self, client: Client) -> None:
         liveness = Liveness(self._services.client)
         slots = watchdog.StepSlots(self._options.max_concurrent_steps)
-        worker = self._worker(liveness, slots)
+        worker = self._worker(client, liveness, slots)
         serving = asyncio.create_task(worker.run())
         watching = asyncio.create_task(
             watchdog.watch(self._app_loop, self._app_thread, slots, self._services.redactor)
@@ -89,10 +107,10 @@ class Host:
         stopping.cancel()
         await liveness.courier.drain(end_of_grace.when() - loop.time())
 
-    def _worker(self, liveness: Liveness, slots: watchdog.StepSlots) -> Worker:
+    def _worker(self, client: Client, liveness: Liveness, slots: watchdog.StepSlots) -> Worker:
         services, options = self._services, self._options
         return Worker(
-            services.client,
+            client,
             task_queue=options.task_queue,
             workflows=WORKFLOWS,
             activities=Activities(services, self._app_loop).definitions(),

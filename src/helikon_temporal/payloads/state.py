@@ -35,7 +35,7 @@ class Policy:
     max_attempts: int = 12
     initial_interval: timedelta = timedelta(seconds=1)
     backoff_coefficient: float = 1.5
-    maximum_interval: timedelta | None = timedelta(seconds=30)
+    maximum_interval: timedelta = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,7 +44,7 @@ class Settings:
 
     model: Policy = Policy()
     tool: Policy = Policy()
-    heartbeat_interval: timedelta | None = timedelta(seconds=5)
+    heartbeat_interval: timedelta | None = None
     offloads: bool = False
 
 

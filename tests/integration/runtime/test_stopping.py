@@ -6,8 +6,7 @@ import time
 from datetime import timedelta
 
 import pytest
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio import activity
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from helikon_temporal import (
@@ -85,33 +84,20 @@ async def test_a_run_that_has_ended_ignores_a_cancel(serve):
 
 
 async def test_an_answer_beats_a_cancel_that_no_worker_saw_first(client, task_queue, serve):
-    asked, release = asyncio.Event(), asyncio.Event()
+    asked = asyncio.Event()
 
     async def respond(request):
         asked.set()
-        await release.wait()
+        await until(activity.is_worker_shutdown)
         return "done"
 
     agent = LlmAgent(name="a", model=FunctionModel(respond))
-    async with TemporalAgentWorker(client, task_queue=task_queue, agents=[agent]) as worker:
+    async with TemporalAgentWorker(client, task_queue=task_queue, agents=[agent]):
         handle = await TemporalRunner(client, task_queue=task_queue).start(agent, "go")
         await asked.wait()
-        stopping = asyncio.create_task(worker.shutdown())
-
-        async def takes_no_tasks():
-            return not await has_pollers(client, task_queue)
-
-        await until(takes_no_tasks)
-        await handle.cancel()
-        release.set()
-        await stopping
+    await handle.cancel()
     await serve(agent)
     assert (await handle.result()).final_output == "done"
-
-
-async def has_pollers(client, task_queue):
-    request = DescribeTaskQueueRequest(namespace=client.namespace, task_queue=TaskQueue(name=task_queue))
-    return bool((await client.workflow_service.describe_task_queue(request)).pollers)
 
 
 async def test_a_run_cancelled_before_any_worker_saw_it_calls_no_model(client, task_queue, serve):

@@ -190,7 +190,7 @@ async def test_a_call_in_a_reply_that_was_cut_off_does_not_run(results_of):
     [
         ModelResponse(AssistantMessage("The answer i"), cut_off=True),
         ModelResponse(AssistantMessage("a", provider_data={"not json": object()})),
-        ModelResponse(AssistantMessage(None)),
+        ModelResponse(AssistantMessage(42)),
     ],
 )
 async def test_a_reply_that_is_no_answer_is_never_returned_as_one(serve, response):

@@ -1,5 +1,6 @@
 """The workflow runs that make up one agent run, and how the last of them closed."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from temporalio.api.enums.v1 import EventType
@@ -9,6 +10,7 @@ from temporalio.converter import DataConverter, WorkflowSerializationContext
 from helikon_temporal.durable import names, wire
 from helikon_temporal.durable.history import History
 from helikon_temporal.errors import RunCancelled, RunError, RunNotFound, RunTimedOut
+from helikon_temporal.payloads import Recorded
 from helikon_temporal.payloads.entries import Answer, Failed, Opening
 from helikon_temporal.payloads.failures import as_entry
 
@@ -21,14 +23,17 @@ def require_ours(history: History, first: HistoryEvent) -> None:
         )
 
 
-async def read_opening(history: History) -> Opening:
-    first = await history.first_event()
+async def read_opening(history: History, first: HistoryEvent) -> tuple[Opening, Recorded]:
     require_ours(history, first)
-    payload = first.workflow_execution_started_event_attributes.input.payloads[0]
-    opening = wire.unpack(await wire.decode(_converter(history), payload)).body
-    if not isinstance(opening, Opening):
-        raise RunNotFound(f"{history.workflow_id!r} was not started by TemporalRunner")
-    return opening
+    for payload in first.workflow_execution_started_event_attributes.input.payloads[:1]:
+        value = await wire.decode(_converter(history), payload)
+        with suppress(ValueError):
+            if isinstance((recorded := wire.unpack(value)).body, Opening):
+                return recorded.body, recorded
+    raise RunNotFound(
+        f"The input of {history.workflow_id!r} was not made by TemporalRunner, or needs a codec that this "
+        "client lacks"
+    )
 
 
 async def workflow_runs(latest: History) -> list[History]:

@@ -114,19 +114,17 @@ class Reader:
         return chain.successor(history, event)
 
     async def _open(self, history: History, first: HistoryEvent) -> EntryDecoder:
-        chain.require_ours(history, first)
+        _, opening = await chain.read_opening(history, first)
         client, started = history.client, first.workflow_execution_started_event_attributes
         self.first_run_id = started.first_execution_run_id
         decoder = EntryDecoder(
             client.data_converter, client.namespace, history.workflow_id, started.task_queue.name
         )
-        entry = await decoder.entry(first)
-        assert entry is not None
-        self.driver, consequences = Driver.open(entry[0], root_digest(client.namespace, self.first_run_id))
+        self.driver, consequences = Driver.open(opening, root_digest(client.namespace, self.first_run_id))
         self._history = history
         if self._emit and self.driver.request.config.stream:
             self._text = TextFeed(history, started.task_queue.name, self._emit, self._path)
-        await self._take(consequences, entry[1])
+        await self._take(consequences, Stamp(time_of(first)))
         return decoder
 
     async def _take(self, consequences: Sequence[Consequence], stamp: Stamp) -> None:

@@ -26,6 +26,7 @@ from helikon_temporal.payloads.steps import InvokeTool, Step, Task
 _TIME_TO_REPORT = timedelta(hours=1)
 _TIME_TO_REPORT_WITHOUT_HEARTBEATS = timedelta(seconds=5)
 
+_UNTIL_BRIEFED = Settings(heartbeat_interval=timedelta(seconds=5))
 _IMMEDIATE_TRIES = 10
 _WAIT_FOR_AGENT = timedelta(seconds=8)
 _LONGEST_PAUSE_SECONDS = 60
@@ -49,7 +50,7 @@ class Scheduler:
 
     @property
     def settings(self) -> Settings:
-        return self._driver.progress.settings or Settings()
+        return self._driver.progress.settings or _UNTIL_BRIEFED
 
     async def perform(self, task: Task, allowance: int | None = None) -> Recorded:
         """Schedule the task until a worker takes it. Raises a `RunError` once that is hopeless."""
