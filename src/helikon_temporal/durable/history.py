@@ -29,6 +29,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from helikon_temporal.durable import names, wire
 from helikon_temporal.errors import RunNotFound
 from helikon_temporal.payloads import Recorded, chain
+from helikon_temporal.payloads.entries import Declined
 
 T = TypeVar("T")
 
@@ -161,7 +162,8 @@ class EntryDecoder:
             workflow_type=names.WORKFLOW,
             activity_task_queue=task_queue,
         )
-        self._scheduled: dict[int, SerializationContext] = {}
+        self._scheduled: dict[int, ActivitySerializationContext] = {}
+        self._lost_before: dict[str | None, int] = {}
         self._started: dict[int, HistoryEvent] = {}
 
     async def entry(self, event: HistoryEvent) -> tuple[Recorded, Stamp] | None:
@@ -191,8 +193,13 @@ class EntryDecoder:
         if (context := self._scheduled.pop(completed.scheduled_event_id, None)) is None:
             return None
         started, at = self._started.pop(completed.scheduled_event_id), time_of(event)
-        stamp = Stamp(at, started.activity_task_started_event_attributes.attempt, at - time_of(started))
-        return await self._read(completed.result.payloads[0], context), stamp
+        recorded = await self._read(completed.result.payloads[0], context)
+        # Temporal counts from one again when a declined step is scheduled anew.
+        earlier = self._lost_before.pop(context.activity_id, 0)
+        if isinstance(recorded.body, Declined):
+            self._lost_before[context.activity_id] = earlier + recorded.body.attempts_lost
+        attempt = earlier + started.activity_task_started_event_attributes.attempt
+        return recorded, Stamp(at, attempt, at - time_of(started))
 
     async def _local_result(self, event: HistoryEvent) -> tuple[Recorded, Stamp] | None:
         marker = event.marker_recorded_event_attributes

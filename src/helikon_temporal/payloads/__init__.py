@@ -4,7 +4,8 @@ A payload is `{"version": 1, "body": {"kind": ...}}`. `state` has the values tha
 `steps` what a workflow asks for, and `entries` what comes back and makes up a run's journal.
 
 A field may be added, with a default that an older worker can do without. Anything else needs a new
-`VERSION`, and a reader for the old one. `None` is never written, so a field that may be `None` defaults to it.
+`VERSION`, and a reader for the old one. `None` is never written, so a field that may be `None` has that
+as its default.
 """
 
 import hashlib

@@ -33,8 +33,8 @@ class Policy:
     timeout: timedelta = timedelta(minutes=5)
     # Each of a frozen worker's five open polls can swallow an attempt.
     max_attempts: int = 12
-    initial_interval: timedelta = timedelta(seconds=1)
-    backoff_coefficient: float = 1.5
+    initial_interval: timedelta = timedelta(milliseconds=100)
+    backoff_coefficient: float = 2.0
     maximum_interval: timedelta = timedelta(seconds=30)
 
 

@@ -1,6 +1,7 @@
 """An agent's tools as they are now: its own, and those that its toolsets list."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
 from temporalio.exceptions import ApplicationError
 
@@ -8,7 +9,7 @@ from helikon_temporal.agents.tools import Tool
 from helikon_temporal.durable.activities.work import Work
 from helikon_temporal.errors import RunError, describe
 
-_ATTEMPTS_TO_LIST = 5
+_ATTEMPTS_TO_LIST, _PAUSE = 5, timedelta(seconds=2)
 _MOST_NAMES_OFFERED = 30
 
 
@@ -40,7 +41,9 @@ async def tools_for_model(work: Work) -> Mapping[str, Tool]:
     except ToolsUnavailable as error:
         if work.ctx.attempt >= _ATTEMPTS_TO_LIST or work.step.single_attempt:
             raise RunError(str(error)) from None
-        raise ApplicationError("A toolset could not list its tools", type="ToolsUnavailable") from None
+        raise ApplicationError(
+            "A toolset could not list its tools", type="ToolsUnavailable", next_retry_delay=_PAUSE
+        ) from None
 
 
 def no_such_tool(name: str, tools: Mapping[str, Tool]) -> str:

@@ -33,7 +33,7 @@ _CHILD_CLOSED = {
 
 
 class Reader:
-    """Reads one agent's run. With `emit` it follows the run to its end; without, as far as it has come.
+    """Reads one agent's run. With `emit` and `follow` to its end; otherwise as far as it has come.
 
     Nested agents that have answered matter only to events, so only `emit` or `every_child` reads them.
     """
@@ -46,13 +46,15 @@ class Reader:
         *,
         keep_items: bool = False,
         every_child: bool = False,
+        follow: bool = True,
         path: tuple[str, ...] = (),
     ) -> None:
         self.outcome: Answer | Failed | None = None
         self.closed_at: datetime | None = None
         self.first_run_id = ""
         self.decided: dict[str, ApprovalDecided] = {}
-        self._emit, self._every_child, self._path = emit, every_child, path
+        self._emit, self._every_child, self._path = emit, every_child or emit is not None, path
+        self._live = follow and emit is not None
         self._items: list[Item] | None = [] if keep_items else None
         self._history: History | None = None
         self._text: TextFeed | None = None
@@ -98,11 +100,11 @@ class Reader:
                 task.cancel()
             if self._text:
                 self._text.stop()
-        if not self._emit and not self._every_child:
+        if not self._every_child:
             await asyncio.gather(*map(self._read_child, self._open_children))
 
     async def _read_run(self, history: History) -> History | None:
-        events = history.events(wait=self._emit is not None)
+        events = history.events(wait=self._live)
         event = await anext(events)
         decoder = await self._open(history, event)
         async for event in events:
@@ -122,7 +124,7 @@ class Reader:
         )
         self.driver, consequences = Driver.open(opening, root_digest(client.namespace, self.first_run_id))
         self._history = history
-        if self._emit and self.driver.request.config.stream:
+        if self._emit and self._live and self.driver.request.config.stream:
             self._text = TextFeed(history, started.task_queue.name, self._emit, self._path)
         await self._take(consequences, Stamp(time_of(first)))
         return decoder
@@ -168,18 +170,18 @@ class Reader:
             child = event.child_workflow_execution_started_event_attributes.workflow_execution
             step = _step(child.workflow_id)
             self._open_children[step] = History(history.client, child.workflow_id, child.run_id)
-            if self._emit:
+            if self._live:
                 self._followed[step] = asyncio.create_task(self._read_child(step))
             elif self._every_child:
                 await self._read_child(step)
-        elif event.event_type in _CHILD_CLOSED and self._emit:
+        elif event.event_type in _CHILD_CLOSED and self._live:
             # A nested agent's events come before the result of the call that ran it.
             attributes = getattr(event, event.WhichOneof("attributes") or "")
             await self._followed.pop(_step(attributes.workflow_execution.workflow_id))
 
     async def _read_child(self, step: str) -> None:
         child = self._children[step] = Reader(
-            self._emit, every_child=self._every_child, path=(*self._path, step)
+            self._emit, every_child=self._every_child, follow=self._live, path=(*self._path, step)
         )
         child.decided = self.decided
         with suppress(RunNotFound):  # It ended so long ago that the namespace no longer has it.
