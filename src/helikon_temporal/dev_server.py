@@ -57,7 +57,7 @@ async def dev_server(
             dev_server_existing_path=binary,
             dev_server_database_filename=str(db_file) if db_file else None,
             dev_server_log_level="never",
-            dev_server_extra_args=server_flags(),
+            dev_server_extra_args=[*server_flags(), "--output", "none"],
             dev_server_startup_timeout=timedelta(seconds=60),
         )
     except RuntimeError as error:

@@ -69,10 +69,13 @@ class RunHandle:
         await self._require_run()
         await _unless_closed(self._client.get_workflow_handle(self.run_id).cancel)
 
-    async def events(self) -> AsyncGenerator[Event, None]:
-        """All that has happened, and then what happens, up to a last `RunCompleted` or `RunFailed`."""
+    async def events(self, *, follow: bool = True) -> AsyncGenerator[Event, None]:
+        """All that has happened, and then what happens, up to a last `RunCompleted` or `RunFailed`.
+
+        Without `follow`, only what has happened.
+        """
         queue: asyncio.Queue[Event | None] = asyncio.Queue(_EVENTS_READ_AHEAD)
-        following = asyncio.create_task(self._follow(queue))
+        following = asyncio.create_task(self._follow(queue, follow))
         try:
             while (event := await queue.get()) is not None:
                 yield event
@@ -128,13 +131,13 @@ class RunHandle:
         await reader.read(await chain.workflow_runs(self._latest) if from_the_start else [self._latest])
         return reader
 
-    async def _follow(self, queue: asyncio.Queue[Event | None]) -> None:
+    async def _follow(self, queue: asyncio.Queue[Event | None], to_the_end: bool) -> None:
         try:
-            reader = Reader(queue.put, keep_items=self._session is not None)
+            reader = Reader(queue.put, keep_items=self._session is not None, follow=to_the_end)
             await waiting.watched(self._latest, reader.read(await chain.workflow_runs(self._latest)))
-            assert reader.outcome is not None
-            await self._append_to_session(reader)
-            await queue.put(self._last_event(reader, reader.outcome))
+            if reader.outcome:
+                await self._append_to_session(reader)
+                await queue.put(self._last_event(reader, reader.outcome))
         except Exception:
             await queue.put(None)
             raise

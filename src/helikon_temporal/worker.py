@@ -125,6 +125,19 @@ class TemporalAgentWorker:
         """The name under which Temporal shows this worker."""
         return self._options.identity or self.client.identity
 
+    @identity.setter
+    def identity(self, identity: str) -> None:
+        self._options = replace(self._options, identity=identity)
+
+    @property
+    def shutdown_grace(self) -> timedelta:
+        return self._options.shutdown_grace
+
+    def stop(self) -> None:
+        """Begin `shutdown()` and do not wait for it. Safe in a signal handler."""
+        if self._host:
+            self._host.stop()
+
     def add_interceptor(self, interceptor: Interceptor) -> None:
         """Put an interceptor outside those that the worker was given, before the worker runs."""
         self._options = replace(self._options, interceptors=(interceptor, *self._options.interceptors))
