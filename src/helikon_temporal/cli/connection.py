@@ -1,18 +1,23 @@
 """Reaching Temporal the way that its own tools do. Importing this does not import the SDK."""
 
+import asyncio
 import inspect
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from helikon_temporal.cli.failures import CommandError
 from helikon_temporal.cli.loading import application_error, load
+from helikon_temporal.cli.terminal import log_to_stderr
 from helikon_temporal.errors import ServerUnavailable
 
 if TYPE_CHECKING:
     from temporalio.client import Client
     from temporalio.converter import DataConverter
+
+T = TypeVar("T")
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"
 
@@ -47,16 +52,34 @@ class Connection:
     profile: str | None = None
     client: str | None = None
 
+    def use(self, action: "Callable[[Client], Awaitable[T]]") -> T:
+        """Connect and run a command's body."""
+        from temporalio.service import RPCError
+
+        async def connected() -> T:
+            client = await self.open()
+            log_to_stderr()
+            return await action(client)
+
+        try:
+            return asyncio.run(connected())
+        except RPCError as error:
+            raise CommandError(f"Temporal answered {error.status.name}: {error.message}") from error
+
+    def require_no_server_options(self, connects_itself: str) -> None:
+        """Ignoring them could send a command to the wrong server."""
+        if self.address or self.namespace or self.profile:
+            raise CommandError(
+                f"{connects_itself} makes its own connection, so --address, --namespace and --profile "
+                "cannot apply"
+            )
+
     async def open(self) -> "Client":
         from temporalio.client import Client
 
         own = await self._own()
         if isinstance(own, Client):
-            if self.address or self.namespace or self.profile:
-                raise CommandError(
-                    f"{self.client} makes its own connection, so --address, --namespace and --profile "
-                    "cannot apply"
-                )
+            self.require_no_server_options(str(self.client))
             return own
         settings = self._settings()
         try:

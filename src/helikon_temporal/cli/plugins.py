@@ -12,7 +12,7 @@ GROUP = "helikon_temporal.commands"
 
 def mount(app: typer.Typer, arguments: Sequence[str]) -> None:
     """Import no more than the arguments call for. A built-in command cannot be replaced."""
-    built_in = {info.name for info in (*app.registered_commands, *app.registered_groups)}
+    built_in = {info.name for info in app.registered_commands} | {info.name for info in app.registered_groups}
     if built_in.intersection(arguments[:1]):
         return
     offered = {point.name: point for point in entry_points(group=GROUP) if point.name not in built_in}

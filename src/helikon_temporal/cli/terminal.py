@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+from datetime import timedelta
 
 # Control characters but tab and newline, the marks that reorder or break a line, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,6 +17,13 @@ def inert(text: str) -> str:
 def one_line(text: str) -> str:
     """For a name or a table cell, which must not pass for further lines of our output."""
     return inert(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
 def say(text: str = "", *, end: str = "\n") -> None:
