@@ -129,7 +129,7 @@ class _Load:
 
     @property
     def going(self) -> int:
-        self._started = {run: at for run, at in self._started.items() if self._trial.endings[run] is None}
+        self._started = {run: at for run, at in self._started.items() if self._trial.endings.get(run) is None}
         if self._started and time.monotonic() - min(self._started.values()) > _RUN_PATIENCE_SECONDS:
             raise OutOfPatience(f"A run was still going after {_RUN_PATIENCE_SECONDS} s")
         return len(self._started)
@@ -137,7 +137,7 @@ class _Load:
     async def start(self, request: Mapping[str, Any]) -> None:
         run_id = f"{self._trial.name}-{len(self._trial.endings) + 1}"
         self._started[run_id] = time.monotonic()
-        while self.going:
+        while self.going:  # until it runs out of patience
             try:
                 with suppress(RunError):
                     await self._trial.start(run_id=run_id, **request)

@@ -9,12 +9,13 @@ import psutil
 import pytest
 
 PRELUDE = """
-import asyncio, pathlib, pytest
+import asyncio, pathlib, signal, pytest
 from helikon_chaos import *
 from helikon_temporal import LlmAgent, tool
 from helikon_temporal.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.chaos
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit SIG_IGN
 
 @tool
 def charge() -> str:
@@ -50,6 +51,7 @@ class Project:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
+                start_new_session=True,
             )
         )
         return self._started[-1]

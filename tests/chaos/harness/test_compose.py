@@ -20,30 +20,39 @@ from helikon_temporal.testing import ScriptedModel
 pytestmark = pytest.mark.chaos
 
 FILE = Path(__file__).parents[3] / "compose" / "compose.yaml"
+IMAGES = {"temporal": TEMPORAL, "toxiproxy": TOXIPROXY}
 PORTS = ["HELIKON_TEMPORAL_PORT", "HELIKON_UI_PORT", "HELIKON_PROXIED_PORT", "HELIKON_TOXIPROXY_PORT"]
 
 
 def compose_command():
     for command in (["docker", "compose"], ["docker-compose"]):
-        if shutil.which(command[0]):
-            if "--wait" in subprocess.run([*command, "up", "--help"], capture_output=True, text=True).stdout:
-                return command
+        usage = [*command, "up", "--help"]
+        if shutil.which(command[0]) and b"--wait" in subprocess.run(usage, capture_output=True).stdout:
+            return command
     pytest.skip("COMPOSE WAS NOT TESTED: it needs Docker Compose 2 or later (docker-compose on conda-forge)")
 
 
-@pytest.fixture
-def images():
+def images_of(services):
     try:
         engine = docker.from_env()
     except docker.errors.DockerException:
         pytest.skip("COMPOSE WAS NOT TESTED: no Docker engine answers")
-    images = {image.variable: image.find(engine) for image in (TEMPORAL, TOXIPROXY)}
+    images = {IMAGES[service].variable: IMAGES[service].find(engine) for service in services}
     if not all(images.values()):
-        pytest.skip("COMPOSE WAS NOT TESTED: pull its images, or run `python -m helikon_chaos.images`")
+        pytest.skip(
+            f"COMPOSE WAS NOT TESTED WITH {services[-1].upper()}: pull its image, or build it with "
+            "`python -m helikon_chaos.images`"
+        )
     return images
 
 
-async def test_the_stack_comes_up_healthy_and_runs_an_agent(images):
+@pytest.mark.parametrize(
+    ("wanted", "way_in"),
+    [(["temporal"], "HELIKON_TEMPORAL_PORT"), (["temporal", "toxiproxy"], "HELIKON_PROXIED_PORT")],
+    ids=["directly", "through Toxiproxy"],
+)
+async def test_the_stack_comes_up_healthy_and_runs_an_agent(wanted, way_in):
+    images = images_of(wanted)
     ports = dict(zip(PORTS, map(str, free_ports(len(PORTS))), strict=True))
     command = [*compose_command(), "--file", FILE, "--project-name", f"helikon-{uuid.uuid4().hex[:8]}"]
 
@@ -51,9 +60,9 @@ async def test_the_stack_comes_up_healthy_and_runs_an_agent(images):
         return subprocess.check_output([*command, *arguments], env=os.environ | images | ports, text=True)
 
     try:
-        compose("up", "--wait")
+        compose("up", "--wait", *wanted)
         services = [json.loads(line) for line in compose("ps", "--format", "json").splitlines()]
-        client = await Client.connect(f"127.0.0.1:{ports['HELIKON_PROXIED_PORT']}")
+        client = await Client.connect(f"127.0.0.1:{ports[way_in]}")
         async with TemporalAgentWorker(
             client, agents=[LlmAgent(name="greeter", model=ScriptedModel(["hi"]))]
         ):
@@ -63,8 +72,8 @@ async def test_the_stack_comes_up_healthy_and_runs_an_agent(images):
     finally:
         compose("down", "--volumes", "--timeout=0")
 
-    assert [service["Health"] for service in services] == ["healthy", "healthy"]
+    assert [service["Health"] for service in services] == ["healthy"] * len(wanted)
     published = [port for service in services for port in service["Publishers"] if port["PublishedPort"]]
-    assert [port["URL"] for port in published] == ["127.0.0.1"] * 4
+    assert [port["URL"] for port in published] == ["127.0.0.1"] * 2 * len(wanted)
     assert result.final_output == "hi"
     assert shown["workflowExecutionInfo"]["status"] == "WORKFLOW_EXECUTION_STATUS_COMPLETED"

@@ -1,5 +1,6 @@
 """No process, container or folder outlives a test, however the test ends."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -25,14 +26,23 @@ async def test_hangs(chaos):
 """
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "Ctrl-C"])
-def test_nothing_is_left_when_pytest_is_stopped(project, ending):
+@pytest.mark.parametrize(
+    ("ending", "options"),
+    [
+        (signal.SIGKILL, ["--chaos-stack=auto"]),
+        (signal.SIGINT, ["--chaos-stack=local"]),
+        pytest.param(signal.SIGKILL, ["--chaos-stack=local"], marks=pytest.mark.chaos_gate),
+        pytest.param(signal.SIGINT, ["--chaos-stack=auto", "-n1"], marks=pytest.mark.chaos_gate),
+    ],
+    ids=["SIGKILL", "Ctrl-C", "SIGKILL without Docker", "Ctrl-C under xdist"],
+)
+def test_nothing_is_left_when_pytest_is_stopped(project, ending, options):
     project.write(HANGS_WITH_A_FROZEN_WORKER)
-    process = project.start("--chaos-stack=" + ("auto" if ending == signal.SIGKILL else "local"))
+    process = project.start(*options)
     blocks_until(lambda: (project.folder / "frozen").exists() or process.poll() is not None)
     assert len(project.processes()) >= 4, process.communicate()[0]
 
-    process.send_signal(ending)
+    os.killpg(process.pid, ending)  # as a terminal does; the project's pytest leads a session of its own
     process.wait()
 
     blocks_until(lambda: not project.leftovers())
