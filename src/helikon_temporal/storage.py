@@ -7,7 +7,6 @@ The SDK wraps what a driver raises: `PayloadUnavailable` is the `__cause__` of i
 
 import asyncio
 import hashlib
-import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -27,6 +26,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 from tenacity import wait_random_exponential as jittered_backoff
 
 from helikon_temporal.errors import NewerFormat, PayloadUnavailable, needs_extra
+from helikon_temporal.logs import logger
 
 with needs_extra("storage"):
     import obstore
@@ -35,7 +35,6 @@ with needs_extra("storage"):
 
 __all__ = ["PayloadStore"]
 
-logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
@@ -13,10 +12,9 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, t
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from helikon_temporal.errors import HelikonError, describe
+from helikon_temporal.logs import logger
 from helikon_temporal.posture.known import decode, encode, spellings_of
 from helikon_temporal.posture.patterns import MARKER
-
-logger = logging.getLogger(__name__)
 
 _SECONDS_TO_CLOSE = 10
 

@@ -48,6 +48,8 @@ class Adapter(ABC, Generic[Client]):
             refuse a schema.
     """
 
+    provider: ClassVar[str]
+    """Whose API this is, in the words of OpenTelemetry's conventions."""
     _sdk: ModuleType
     _client_class: ClassVar[type[Any]]
     _key_variable: ClassVar[str]

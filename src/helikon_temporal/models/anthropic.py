@@ -51,6 +51,7 @@ _DELTA_FIELDS = ("partial_json", "signature", "text", "thinking")
 class AnthropicModel(Adapter[AnthropicClient]):
     """Claude, from Anthropic or through its Bedrock, Vertex and Foundry clients."""
 
+    provider = "anthropic"
     _sdk = anthropic
     _client_class = anthropic.AsyncAnthropic
     _key_variable = "ANTHROPIC_API_KEY"

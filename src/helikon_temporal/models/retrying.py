@@ -1,6 +1,5 @@
 """Retries for provider errors that pass."""
 
-import logging
 import random
 from datetime import timedelta
 
@@ -8,8 +7,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from helikon_temporal.agents.model import Model, ModelRequest, ModelResponse
 from helikon_temporal.errors import ModelError
-
-logger = logging.getLogger(__name__)
+from helikon_temporal.logs import logger
 
 
 class RetryingModel:

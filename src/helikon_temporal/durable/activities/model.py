@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -18,6 +19,7 @@ from helikon_temporal.agents.tools import Tool
 from helikon_temporal.agents.usage import NO_USAGE
 from helikon_temporal.driver import edited
 from helikon_temporal.durable.activities.calls import plan_calls
+from helikon_temporal.durable.activities.observer import current_observer
 from helikon_temporal.durable.activities.streaming import streaming
 from helikon_temporal.durable.activities.toolbox import tools_for_model
 from helikon_temporal.durable.activities.work import Work
@@ -105,6 +107,10 @@ async def compact(work: Work) -> Compacted:
 
 async def _respond(work: Work, model: Model, request: ModelRequest) -> ModelResponse:
     await work.attempt.confirm()
+    return await current_observer.get().model_call(work, model, request, partial(_ask, work, model, request))
+
+
+async def _ask(work: Work, model: Model, request: ModelRequest) -> ModelResponse:
     try:
         response = await work.call.commit(model.respond, request)
     except Overdue as error:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from helikon_temporal import limits
@@ -14,6 +15,7 @@ from helikon_temporal.agents.items import JsonObject, ToolResult
 from helikon_temporal.agents.results import ToolOutput, render
 from helikon_temporal.agents.signature import InvalidArguments
 from helikon_temporal.agents.tools import Tool
+from helikon_temporal.durable.activities.observer import current_observer
 from helikon_temporal.durable.activities.toolbox import ToolsUnavailable, all_tools, no_such_tool
 from helikon_temporal.durable.activities.work import Work, name_of
 from helikon_temporal.durable.liveness.user_code import Overdue
@@ -73,9 +75,13 @@ class _Invocation:
             return await self._delegate(tool, call(), replaced)
         if isinstance(tool, HandoffTool):
             return await self._hand_off(tool, call())
+        result = await current_observer.get().tool_call(work, task.call, partial(self._result, call))
+        return Returned(index=task.index, result=result)
+
+    async def _result(self, call: Callable[[], Any]) -> ToolResult:
         output = await self._execute(call)
-        result = ToolResult(task.call.id, output.text, output.is_error, output.attachments)
-        return Returned(index=task.index, result=await _finish(work, tool.name, result))
+        result = ToolResult(self._task.call.id, output.text, output.is_error, output.attachments)
+        return await _finish(self._work, self._tool.name, result)
 
     def _bind(self, arguments: JsonObject) -> Callable[[], Any]:
         try:

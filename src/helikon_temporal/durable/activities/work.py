@@ -1,7 +1,6 @@
 """What a step has at hand while it runs."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +17,13 @@ from helikon_temporal.durable.history import History
 from helikon_temporal.durable.liveness.attempt import Attempt
 from helikon_temporal.durable.liveness.user_code import UserCode
 from helikon_temporal.errors import HookFailed, NewerFormat, RunError, describe
+from helikon_temporal.logs import logger
 from helikon_temporal.payloads.entries import Briefing
 from helikon_temporal.payloads.failures import clip
 from helikon_temporal.payloads.state import Settings
 from helikon_temporal.payloads.steps import Step
 from helikon_temporal.posture import Gate, Redactor
 from helikon_temporal.registry import Registry
-
-logger = logging.getLogger("helikon_temporal")
 
 _QUICK_TO_REDACT = 200_000
 

@@ -13,6 +13,7 @@ with needs_extra("openai"):
 
 
 class OpenAIAdapter(Adapter[openai.AsyncOpenAI]):
+    provider = "openai"
     _sdk = openai
     _client_class = openai.AsyncOpenAI
     _key_variable = "OPENAI_API_KEY"
