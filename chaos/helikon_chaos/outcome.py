@@ -112,8 +112,9 @@ def _fired(trial: "Trial", evidence: Evidence) -> list[Observation]:
 async def _replayed(trial: "Trial", histories: Iterable[WorkflowHistory]) -> list[Observation]:
     if not (histories := list(histories)):
         return []
+    client = trial.client
     try:
-        await replay_histories(histories, data_converter=trial.client.data_converter)
+        await replay_histories(histories, data_converter=client.data_converter, namespace=client.namespace)
     except Exception as error:
         return [violated(describe(error))]
     return [held(f"{len(histories)} replayed")]

@@ -9,9 +9,10 @@ import json
 import shutil
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -57,6 +58,7 @@ class ReportFolder:
             "runs": len(evidence.endings),
             "seconds": timeline.seconds,
             "lanes": {lane: [asdict(span) for span in spans] for lane, spans in timeline.lanes.items()},
+            "story": [asdict(span) for span in timeline.story],
             "files": list(files),
             "withheld": withheld,
         }
@@ -71,11 +73,13 @@ class ReportFolder:
     def finish(self, *, tests: list[dict[str, str]] | None = None) -> Path:
         """Write `report.json` and the page. `tests` are those that failed or were skipped."""
         trials, sections = self._load("trials/trial_*/trial.json"), self._load("sections/section_*.json")
+        trials.sort(key=lambda trial: trial["test"].partition("::")[0])
         for trial in trials:
             trial["status"] = _status(trial)
         report = {
             "format": FORMAT,
             "guarantees": [_guarantee(name, trials) for name in PROMISES],
+            "faults": _faults(trials),
             "tests": tests or [],
             "trials": trials,
             "sections": [{"title": section["title"], "data": section["data"]} for section in sections],
@@ -119,6 +123,24 @@ def _guarantee(name: str, trials: list[dict[str, Any]]) -> dict[str, Any]:
         "trials": {verdict: counts[verdict] for verdict in Verdict},
         "breakages_caught": sum(t["violates"] == name and t["status"] == "caught" for t in trials),
     }
+
+
+def _faults(trials: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    fired: Counter[str] = Counter()
+    recoveries: dict[str, list[float]] = defaultdict(list)
+    for lane in (lane for trial in trials if not trial["violates"] for lane in trial["lanes"].values()):
+        fired.update(span["label"] for span in lane if span["kind"] == "fault")
+        for span in (span for span in lane if span["kind"] == "recovery"):
+            recoveries[span["label"]].append(span["end"] - span["start"])
+    return [
+        {
+            "name": name,
+            "fired": count,
+            "median_recovery": round(median(recoveries[name]), 3) if recoveries[name] else None,
+            "longest_recovery": round(max(recoveries[name]), 3) if recoveries[name] else None,
+        }
+        for name, count in fired.most_common()
+    ]
 
 
 def _without(secrets: Any, text: str) -> str:

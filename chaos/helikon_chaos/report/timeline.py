@@ -22,6 +22,7 @@ class Span:
     start: float
     end: float
     label: str
+    """For a fault and for the recovery from it, the fault's name."""
     note: str = ""
 
 
@@ -50,18 +51,23 @@ class Timeline:
             lanes.setdefault(span.lane, []).append(span)
         return lanes
 
+    @property
+    def story(self) -> list[Span]:
+        """What is worth a line of text. Of a long trial, that is the last things that went wrong."""
+        story = [span for span in self.spans if span.kind != "up"]
+        if len(story) > _MOST_LINES:
+            story = [span for span in story if span.kind not in ("run", "recorded")]
+        return story[-_MOST_LINES:]
+
     def as_text(self) -> str:
         if not self.spans:
             return "Nothing happened."
         width = max(map(len, self.lanes))
         bars = [f"{lane:{width}} |{self._bar(spans)}|" for lane, spans in self.lanes.items()]
         legend = "  ".join(f"{ink} {kind}" for kind, ink in _INK.items())
-        story = [span for span in self.spans if span.kind != "up"]
-        if len(story) > _MOST_LINES:
-            story = [span for span in story if span.kind not in ("run", "recorded")]
-        lines = [f"{s.start:7.2f} {s.end:7.2f}  {s.lane:{width}}  {s.label}: {s.note}" for s in story]
+        lines = [f"{s.start:7.2f} {s.end:7.2f}  {s.lane:{width}}  {s.label}: {s.note}" for s in self.story]
         axis = f"{'':{width}}  0 s{f'{self.seconds:.1f} s':>{_WIDTH - 3}}"
-        return "\n".join([*bars[:_MOST_LINES], axis, f"{'':{width}}  {legend}", "", *lines[-_MOST_LINES:]])
+        return "\n".join([*bars[-_MOST_LINES:], axis, f"{'':{width}}  {legend}", "", *lines])
 
     def _bar(self, spans: list[Span]) -> str:
         cells, scale = [" "] * _WIDTH, (_WIDTH - 1) / (self.seconds or 1)
@@ -118,10 +124,8 @@ class _Painter:
             yield self._span(fault.who, "fault", fault, end, name, f"{fault.data['moment']} {fault.step}")
             later = islice(self._evidence.entries, position, None)
             if fault.data["disables"] and fault.who != "caller" and (relief := takeover(fault, later)):
-                took = f"{relief.at - fault.at:.1f} s"
-                yield self._span(
-                    "recovery", "recovery", fault, relief, took, f"from {name} until the run went on"
-                )
+                note = f"the run went on after {relief.at - fault.at:.1f} s"
+                yield self._span("recovery", "recovery", fault, relief, name, note)
 
     def _span(self, lane: str, kind: str, start: Entry, end: Entry | None, label: str, note: str) -> Span:
         return Span(lane, kind, self.since_start(start), self.since_start(end), label, note)

@@ -220,13 +220,9 @@ async def test_g8_catches_a_result_that_goes_to_temporal_unmeasured(chaos):
     assert "Temporal refused data" in str(outcome.checks["G8"])
 
 
-async def test_g10_catches_a_new_version_that_cannot_go_on_with_an_old_run(chaos):
-    def insisting_on_its_own_instructions(request):
-        if request.instructions != "new":
-            raise ModelError("these instructions are not mine")
-        return "done"
-
-    new = shop(model=FunctionModel(insisting_on_its_own_instructions), agent={"instructions": "new"})
-    outcome = await chaos.run(shop(), Upgrade(during("lookup"), to=new), violates="G10")
+async def test_g10_catches_a_runtime_that_cannot_go_on_without_a_removed_tool(chaos):
+    new = shop(tools=lambda _: [])
+    broken = Patch(tools, "no_such_tool", lambda _: raising(KeyError("charge")))
+    outcome = await chaos.run(shop(), Upgrade(during("turn-1"), to=new), instruments=[broken], violates="G10")
 
     assert "was in flight" in str(outcome.checks["G10"])

@@ -12,10 +12,10 @@ from tests.chaos.shop import SECOND, ledger, results, shop, usual_tools
 pytestmark = pytest.mark.chaos
 
 
-def version(instructions, pick_tools, **scenario):
+def version(instructions, pick_tools, calls=("lookup", "charge"), **scenario):
     def respond(request):
-        if request.turn < 2:
-            return [call("lookup"), call("charge")][request.turn]
+        if request.turn < len(calls):
+            return call(calls[request.turn])
         told = ["error" if result.is_error else "ok" for result in results(request)]
         return f"{request.instructions}: {told}, {[spec.name for spec in request.tools]}"
 
@@ -43,20 +43,29 @@ async def test_a_new_prompt_and_other_tools_leave_the_run_able_to_finish(chaos):
 
 
 async def test_a_rolling_upgrade_under_load_repeats_and_loses_nothing(chaos):
-    turns, runs = 6, 12
-    old = shop(*[call("charge")] * turns, config=RunConfig(rollover_turns=4))
-    new = replace(old, worker={"heartbeat_interval": 2 * SECOND, "tool_timeout": 90 * SECOND})
+    runs, calls, config = 12, ["charge"] * 6, RunConfig(rollover_turns=4)
+    old = version("old prompt", lambda lookup, charge, wire: [lookup, charge], calls, config=config)
+    new = version(
+        "new prompt",
+        lambda lookup, charge, wire: [charge, refund],
+        calls,
+        worker={"heartbeat_interval": 2 * SECOND, "tool_timeout": 90 * SECOND},
+    )
     async with chaos.trial(old, workers=3) as trial:
         traps = [trial.trap(before("turn-1")) for _ in range(runs)]
-        for _ in range(runs):
-            await trial.start()
+        handles = [await trial.start() for _ in range(runs)]
         stops = [await trap for trap in traps]
-        trial.arm(Upgrade(during("charge"), to=new))
+        deploy = trial.arm(Upgrade(during("charge"), to=new))
         for stop in stops:
             stop.resume()
+        await deploy
+        assert [await worker.exit_status() for worker in trial.fleet.workers[:3]] == [0, 0, 0]
+        in_flight = [(await handle.result()).final_output for handle in handles]
+        afterwards = (await (await trial.start()).result()).final_output
 
-    assert trial.outcome.observed == ["charge"] * turns * runs
-    assert [await worker.exit_status() for worker in trial.fleet.workers[:2]] == [0, 0]
+    assert all(answer.startswith(f"old prompt: {['ok'] * len(calls)}") for answer in in_flight)
+    assert afterwards == f"new prompt: {['ok'] * len(calls)}, ['charge', 'refund']"
+    assert trial.outcome.observed == calls * (runs + 1)
     assert trial.outcome.held("G10", "G1", "G2", "replay")
 
 

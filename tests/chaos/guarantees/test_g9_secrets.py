@@ -60,15 +60,26 @@ def provider_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", PROVIDER_KEY)
 
 
-async def test_no_history_failure_stream_or_log_holds_a_secret(chaos):
+def report_of(outcome, folder):
+    """The text of each file of a report, by name."""
+    report = ReportFolder(folder)
+    report.add_trial("trial_1", outcome, test="secrets", stack="any", rerun="", violates=None)
+    report.finish()
+    return {file.name: file.read_text() for file in folder.rglob("*") if file.is_file()}
+
+
+async def test_no_history_failure_stream_log_or_report_holds_a_secret(chaos, tmp_path):
     async with chaos.trial(leaky(), Kill(after("migrate"))) as trial:
         answer = await (await trial.start()).result()
         with pytest.raises(ModelCallFailed, match="Incorrect API key"):
             await (await trial.start(input="fail")).result()
 
     assert "wrong password" in answer.final_output
-    assert "wrong password" in "".join(trial.outcome.logs.values())
     assert trial.outcome.held("G9")
+    report = "".join(report_of(trial.outcome, tmp_path).values())
+    assert "wrong password" in report
+    assert DATABASE_PASSWORD not in report
+    assert PROVIDER_KEY not in report
 
 
 async def test_no_offloaded_payload_holds_a_secret(chaos):
@@ -101,12 +112,9 @@ async def test_without_redaction_the_checker_finds_the_leak_and_the_report_does_
     chaos, tmp_path
 ):
     outcome = await chaos.run(leaky(redact=False), violates="G9")
-    report = ReportFolder(tmp_path)
-    report.add_trial("trial_1", outcome, test="leak", stack="any", rerun="", violates=None)
-    report.finish()
+    report = report_of(outcome, tmp_path)
 
     assert "the history of" in str(outcome.checks["G9"])
     assert DATABASE_PASSWORD not in str(outcome)
-    written = [file for file in tmp_path.rglob("*") if file.is_file()]
-    assert {file.name for file in written} == {"index.html", "report.json", "trial.json", "record.jsonl"}
-    assert not any(DATABASE_PASSWORD in file.read_text() for file in written)
+    assert set(report) == {"index.html", "report.json", "trial.json", "record.jsonl"}
+    assert DATABASE_PASSWORD not in "".join(report.values())

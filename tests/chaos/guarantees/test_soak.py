@@ -9,12 +9,13 @@ import pytest
 
 from helikon_chaos import Scenario, Soak
 from helikon_chaos.record import Kind
-from helikon_temporal import LlmAgent, ModelError, RunConfig, RunResult, limits, tool
+from helikon_temporal import LlmAgent, ModelError, RunConfig, RunResult, WorkerPosture, limits, tool
 from helikon_temporal.testing import FunctionModel, call
 from tests.chaos.shop import reporting, results, usual_tools
 
 pytestmark = pytest.mark.chaos
 
+SECRET = "hunter2-soak-5c81e0d4"
 TURNS = {
     "lookup": 30,
     "charge": 20,
@@ -57,7 +58,7 @@ def busy_shop(world):
     @tool
     def fail() -> str:
         """Go wrong."""
-        raise ConnectionError("declined")
+        raise ConnectionError(f"the key {SECRET} was declined")
 
     @tool
     def export(size: int) -> str:
@@ -84,13 +85,15 @@ def any_request(dice):
 @pytest.mark.chaos_gate
 @pytest.mark.timeout(0)  # the soak gives up on a run that does not end
 async def test_soak(chaos):
-    scenario = Scenario(agent=busy_shop, input="[]", worker={"ctx_factory": tenant})
-    outcome = await chaos.soak(scenario, Soak(runs=200, request=any_request))
+    worker = {"ctx_factory": tenant, "posture": WorkerPosture(extra_secrets=[SECRET])}
+    scenario = Scenario(agent=busy_shop, input="[]", worker=worker, secrets=[SECRET])
+    outcome = await chaos.soak(scenario, Soak(runs=1000, request=any_request))
 
     endings = outcome.evidence.endings.values()
     faults = outcome.evidence.of(Kind.FAULT)
     print(f"{len(endings)} runs and {len(faults)} faults, seed {chaos.seed}")
     print(dict(Counter(type(ending).__name__ for ending in endings)))
+    print(dict(Counter(fault.data["name"] for fault in faults)))
     assert len(faults) >= len(endings) / 5
     assert sum(isinstance(ending, RunResult) for ending in endings) >= len(endings) / 2
-    assert outcome.held("G1", "G2", "G3", "G7", "progress", "replay")
+    assert outcome.held("G1", "G2", "G3", "G7", "G9", "progress", "replay")

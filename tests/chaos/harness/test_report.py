@@ -62,5 +62,7 @@ async def test_the_page_shows_a_lane_for_each_worker_and_loads_nothing(page):
             "worker-1",
             "worker-2",
         ]
-        assert await tab.locator(".lane .is-fault").inner_text() == "Terminate"
+        assert await tab.locator(".lane .is-fault").count() == 1
+        assert await tab.locator("#faults td").first.inner_text() == "Terminate"
+        assert await tab.locator("#headline").inner_text() == "Every check held"
         assert await tab.locator("#more").is_visible()
