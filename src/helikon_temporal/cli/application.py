@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 
 from helikon_temporal.agents.agent import LlmAgent
 from helikon_temporal.cli.connection import Connection
@@ -41,6 +43,15 @@ async def worker_of(
                 f"{reference} must give an agent, a list of agents or a TemporalAgentWorker, "
                 f"not {type(target).__name__}"
             )
+
+
+async def require_namespace(client: Client) -> None:
+    """The SDK checks too, but only once the worker serves, and answers with a dump of the response."""
+    try:
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise CommandError(error.message) from None
 
 
 async def _made(

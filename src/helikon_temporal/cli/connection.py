@@ -11,7 +11,7 @@ import typer
 from helikon_temporal.cli.failures import CommandError
 from helikon_temporal.cli.loading import application_error, load
 from helikon_temporal.cli.terminal import log_to_stderr
-from helikon_temporal.errors import ServerUnavailable
+from helikon_temporal.errors import RunNotFound, ServerUnavailable
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -61,8 +61,13 @@ class Connection:
             log_to_stderr()
             return await action(client)
 
+        self._quiet_the_sdk()
         try:
             return asyncio.run(connected())
+        except RunNotFound as error:
+            if self.client or "codec" not in str(error):
+                raise
+            raise RunNotFound(f"{error}. Name the application's converter with --client.") from None
         except RPCError as error:
             raise CommandError(f"Temporal answered {error.status.name}: {error.message}") from error
 
@@ -91,10 +96,19 @@ class Connection:
         """The converter and the namespace, for which a server is needed only if the application says so."""
         from temporalio.client import Client
 
+        self._quiet_the_sdk()
         own = await self._own()
         if isinstance(own, Client):
             return own.data_converter, own.namespace
         return own, self._settings()["namespace"]
+
+    def _quiet_the_sdk(self) -> None:
+        """Its core logs to standard output, in colour, where the command's result belongs."""
+        from temporalio.runtime import Runtime, TelemetryConfig
+
+        if self.client:
+            load(self.client)  # First, since importing the application may set a runtime too.
+        Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
 
     def _settings(self) -> dict[str, Any]:
         from temporalio.envconfig import ClientConfig

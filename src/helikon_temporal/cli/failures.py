@@ -20,7 +20,9 @@ def explain(error: BaseException) -> str:
     if isinstance(error, RunError):
         message = f"{type(error).__name__}: {error}"
     else:
-        message = str(error) if isinstance(error, HelikonError) else describe(error)
+        message = (
+            str(error) if isinstance(error, HelikonError) or type(error) is ValueError else describe(error)
+        )
     return " ".join(line.strip() for line in message.splitlines())
 
 

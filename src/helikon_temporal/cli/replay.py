@@ -64,7 +64,7 @@ async def _replay_files(files: Sequence[Path], connection: Connection) -> int:
     from helikon_temporal.replay import replay_histories
 
     converter, namespace = await connection.decoding()
-    return await replay_histories(map(_read, files), data_converter=converter, namespace=namespace)
+    return await replay_histories(map(read_history, files), data_converter=converter, namespace=namespace)
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
@@ -76,7 +76,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _read(file: Path) -> "WorkflowHistory":
+def read_history(file: Path) -> "WorkflowHistory":
     from temporalio.client import WorkflowHistory
 
     try:

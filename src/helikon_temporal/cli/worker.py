@@ -76,9 +76,10 @@ def _supervise(processes: int) -> None:
 async def _work(
     reference: str, target: Any, connection: Connection, task_queue: str | None, line: "Lifeline | None"
 ) -> None:
-    from helikon_temporal.cli.application import worker_of
+    from helikon_temporal.cli.application import require_namespace, worker_of
 
     async with worker_of(reference, target, connection, task_queue) as built:
+        await require_namespace(built.client)
         log_to_stderr(_LOG_FORMAT)
         logger.setLevel(logging.INFO)
         if line:

@@ -11,4 +11,9 @@ def runs_query(*, task_queue: str | None = None, status: str | None = None) -> s
 
 def literal(text: str) -> str:
     """Queries take no parameters, so this is what keeps a value from being read as more query."""
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    if not text.isprintable() or '"' in text or "\\" in text:
+        # Escaped or not, the server would find nothing, and say nothing.
+        raise ValueError(
+            f"Temporal cannot search for {text!r}: it has a quote, a backslash or a control code"
+        )
+    return "'" + text.replace("'", "''") + "'"
