@@ -4,11 +4,15 @@ from helikon_chaos.checks.verdicts import Verdict
 from helikon_chaos.errors import (
     ChaosError,
     ChecksFailed,
+    NotDeterministic,
     OutOfPatience,
     StackUnavailable,
     Unsupported,
     WorkerFailed,
 )
+from helikon_chaos.explore.findings import Finding
+from helikon_chaos.explore.report import Report
+from helikon_chaos.explore.schedule import Schedule
 from helikon_chaos.faults import (
     BlackHole,
     Fault,
@@ -40,6 +44,7 @@ __all__ = [
     "ChaosError",
     "ChecksFailed",
     "Fault",
+    "Finding",
     "Freeze",
     "HoldGil",
     "Instrument",
@@ -48,14 +53,17 @@ __all__ = [
     "Lab",
     "Latency",
     "NarrowBandwidth",
+    "NotDeterministic",
     "OutOfPatience",
     "Outcome",
     "Partition",
     "PauseServer",
     "Point",
+    "Report",
     "Reset",
     "RestartServer",
     "Scenario",
+    "Schedule",
     "Soak",
     "StackUnavailable",
     "Starve",

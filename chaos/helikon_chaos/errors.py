@@ -5,6 +5,7 @@ ChaosError
 ├── Unsupported         this stack cannot inject that fault; pytest skips the test
 ├── WorkerFailed        a worker did not start, or workflow code raised
 ├── OutOfPatience       a trial did not end in time
+├── NotDeterministic    runs without any fault differ, so there is nothing to compare with
 └── ChecksFailed        a guarantee was violated, or a fault did not fire
 """
 
@@ -27,6 +28,10 @@ class WorkerFailed(ChaosError):
 
 class OutOfPatience(ChaosError):
     """A trial did not end in time."""
+
+
+class NotDeterministic(ChaosError):
+    """Runs without any fault differ. The message holds the difference."""
 
 
 class ChecksFailed(ChaosError, AssertionError):

@@ -11,6 +11,9 @@ import pytest
 
 from helikon_chaos.checks.verdicts import Verdict
 from helikon_chaos.errors import ChecksFailed, OutOfPatience, Unsupported
+from helikon_chaos.explore import fixture as exploring
+from helikon_chaos.explore.report import Report
+from helikon_chaos.explore.schedule import Schedule
 from helikon_chaos.faults import Fault
 from helikon_chaos.lab import Lab
 from helikon_chaos.outcome import Outcome, abandon, judge
@@ -75,17 +78,16 @@ class Chaos:
             await soak.drive(trial, self.seed)
         return trial.outcome
 
-    async def explore(self, scenario: Scenario, **options: Any) -> Any:
-        """Crash the scenario at every point that can be found, and compare what `observe` then sees."""
-        from helikon_chaos.explore.fixture import explore
+    async def explore(self, scenario: Scenario, **options: Any) -> Report:
+        """Crash the scenario at every point that can be found, and compare what `observe` then sees.
 
-        return await explore(self, scenario, **options)
+        The options are those of `helikon_chaos.explore.settings.Settings`.
+        """
+        return await exploring.explore(self, scenario, **options)
 
-    async def replay(self, scenario: Scenario, schedule: Any, **options: Any) -> Any:
+    async def replay(self, scenario: Scenario, schedule: Schedule | str, **options: Any) -> Report:
         """Run one schedule that `explore` reported."""
-        from helikon_chaos.explore.fixture import replay
-
-        return await replay(self, scenario, schedule, **options)
+        return await exploring.replay(self, scenario, schedule, **options)
 
     @property
     def rerun(self) -> str:

@@ -1,9 +1,10 @@
 """What trials share: a stack, a nursery and a scratch folder."""
 
 import tempfile
+import threading
 import uuid
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, closing
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -39,6 +40,13 @@ class Lab:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+
+    def linger(self) -> None:
+        """Block until Ctrl-C, so that the runs can be looked at."""
+        with suppress(KeyboardInterrupt):
+            where = self.stack.ui_url or self.stack.address
+            print(f"Temporal stays up at {where} until Ctrl-C.", flush=True)
+            threading.Event().wait()
 
     def trial(
         self,

@@ -32,6 +32,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--chaos-seed", metavar="N", type=int, help="the seed of whatever is random (default: a new one)")
     add("--chaos-soak", metavar="LENGTH", help="how long a soak is: runs (1000) or minutes (30m)")
     add("--chaos-ui", action="store_true", help="serve Temporal's web UI beside the server")
+    add("--chaos-replay", metavar="SCHEDULE", help="make `chaos.explore` run just this schedule")
+    add("--chaos-keep", action="store_true", help="keep the server and its UI up afterwards, until Ctrl-C")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -79,13 +81,18 @@ def chaos_lab(pytestconfig: pytest.Config) -> Iterator[Lab]:
     from helikon_chaos.errors import StackUnavailable
     from helikon_chaos.lab import Lab
 
-    lab = Lab(pytestconfig.getoption("chaos_stack"), ui=pytestconfig.getoption("chaos_ui"))
+    keep = pytestconfig.getoption("chaos_keep")
+    lab = Lab(pytestconfig.getoption("chaos_stack"), ui=keep or pytestconfig.getoption("chaos_ui"))
     try:
         lab.__enter__()
     except StackUnavailable as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     yield lab
-    lab.__exit__()
+    if keep:  # after pytest's summary, and beyond any test's timeout
+        pytestconfig.add_cleanup(lab.__exit__)
+        pytestconfig.add_cleanup(lab.linger)
+    else:
+        lab.__exit__()
 
 
 @pytest.fixture

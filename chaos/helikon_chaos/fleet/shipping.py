@@ -3,6 +3,8 @@
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import io
+import marshal
 import os
 import pickle
 import site
@@ -10,13 +12,14 @@ import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType
 from typing import Any, Self
 
 import cloudpickle
 
 from helikon_chaos.errors import ChaosError
 
-_LIBRARY_FOLDERS = tuple(
+LIBRARY_FOLDERS = tuple(
     f"{folder}{os.sep}"
     for folder in (
         sysconfig.get_path("stdlib"),
@@ -41,14 +44,14 @@ class Parcel:
     @classmethod
     def of(cls, value: object) -> Self:
         try:
-            pickled = cloudpickle.dumps(value)
+            _Pickler(pickled := io.BytesIO()).dump(value)
         except (TypeError, pickle.PicklingError) as error:
             raise ChaosError(
                 f"The scenario cannot be sent to a worker process: {error}. Make connections, locks and "
                 "clients inside its `agent`, or give `worker` and `client` as functions of the world."
             ) from error
         own = {name: file for name, file in _module_files().items() if not _is_library(name, file)}
-        return cls(pickled, dict(os.environ), Path.cwd(), list(sys.path), own)
+        return cls(pickled.getvalue(), dict(os.environ), Path.cwd(), list(sys.path), own)
 
     def open(self) -> Any:
         os.environ.clear()
@@ -57,6 +60,15 @@ class Parcel:
         sys.path[:] = self.path
         sys.meta_path.append(_KnownFiles(self.modules))
         return pickle.loads(self.pickled)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle forgets which file a closure came from. Tracebacks and the explorer need to know."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class _KnownFiles(importlib.abc.MetaPathFinder):
@@ -85,4 +97,4 @@ def _module_files() -> dict[str, str]:
 
 
 def _is_library(name: str, file: str) -> bool:
-    return file.startswith(_LIBRARY_FOLDERS) or name.partition(".")[0] in _OUR_PACKAGES
+    return file.startswith(LIBRARY_FOLDERS) or name.partition(".")[0] in _OUR_PACKAGES

@@ -1,0 +1,114 @@
+"""From failing schedules to findings: one for each cause."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from helikon_chaos.explore.diff import difference, printable
+from helikon_chaos.explore.oracle import Failure
+from helikon_chaos.explore.schedule import AFTER, BEFORE, FaultKind, Line, Schedule, Sighting
+from helikon_chaos.explore.source import excerpt, shown
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Finding:
+    tool: str | None
+    """None when the fault was in a model call, whose hooks then have the side effect."""
+    schedule: Schedule
+    """It reproduces the finding: give it, or its text, to `replay`."""
+    expected: Any
+    observed: Any
+    fault: FaultKind
+    sighting: Sighting
+    """Where the fault struck."""
+    diff: str
+    source: str
+    """The lines around, with the place of the fault marked."""
+    summary: str
+    remark: str | None = None
+    schedules: tuple[Schedule, ...] = ()
+    """All that fail for this cause."""
+
+    @classmethod
+    def of(cls, failure: Failure, others: Sequence[Failure], secrets: Sequence[str]) -> "Finding":
+        sighting, execution = failure.sighting, failure.execution
+        fault = failure.schedule.crashes[list(execution.fired)[-1]].fault
+        return cls(
+            tool=sighting.tool,
+            schedule=failure.schedule,
+            expected=failure.expected,
+            observed=execution.observed,
+            fault=fault,
+            sighting=sighting,
+            diff=difference(failure.expected, execution.observed, secrets=secrets),
+            source="\n".join(printable(line, secrets) for line in excerpt(sighting, _MARKS[fault])),
+            summary=_summary(sighting, fault, len(failure.schedule) - 1),
+            remark=failure.remark and printable(failure.remark, secrets),
+            schedules=tuple(other.schedule for other in others),
+        )
+
+    @property
+    def line(self) -> Line | None:
+        """The last line that ran before the fault, or else the first that was about to."""
+        return self.sighting.previous or self.sighting.line
+
+    def __repr__(self) -> str:
+        return f"<Finding: {self.summary}>"
+
+    def __str__(self) -> str:
+        parts = (self.summary, self.source, self.remark, self.diff)
+        return "\n\n".join(part for part in parts if part)
+
+
+_MARKS = {
+    FaultKind.KILL: "the worker is killed here",
+    FaultKind.FREEZE: "the worker freezes here, and goes on after another has taken over",
+}
+
+
+def _summary(sighting: Sighting, fault: FaultKind, earlier: int) -> str:
+    if sighting.previous:
+        where = f"after {shown(sighting.previous)}"
+    elif sighting.line:
+        where = f"before {shown(sighting.line)}"
+    else:
+        where = "before the call" if sighting.point.place == BEFORE else "before the result is recorded"
+    subject = sighting.tool or f"The model call {sighting.point.step}"
+    following = f", following {earlier} other fault{'s' * (earlier > 1)}" if earlier else ""
+    return f"{subject} is not safe from a {fault} {where}{following}"
+
+
+def by_cause(failures: Sequence[Failure], points: Sequence[Sighting]) -> list[list[Failure]]:
+    """Failures are joined by anything that they share: see `_traits`. The most telling of each is first."""
+    order = {sighting.point: position for position, sighting in enumerate(points)}
+    leaders: dict[Hashable, Hashable] = {}
+
+    def leader(trait: Hashable) -> Hashable:
+        while (above := leaders.setdefault(trait, trait)) != trait:
+            leaders[trait] = leaders[above]
+            trait = above
+        return trait
+
+    def rank(failure: Failure) -> tuple[Any, ...]:
+        point, fault = failure.sighting.point, failure.schedule.crashes[-1].fault
+        in_the_source = failure.sighting.previous is not None
+        return len(failure.schedule), fault != FaultKind.KILL, not in_the_source, order.get(point, len(order))
+
+    for failure in failures:
+        for trait in _traits(failure, order.get(failure.sighting.point)):
+            leaders[leader(trait)] = leader(failure.schedule)
+    groups: dict[Hashable, list[Failure]] = {}
+    for failure in sorted(failures, key=rank):
+        groups.setdefault(leader(failure.schedule), []).append(failure)
+    return list(groups.values())
+
+
+def _traits(failure: Failure, position: int | None) -> Iterator[Hashable]:
+    sighting, fault = failure.sighting, failure.schedule.crashes[-1].fault
+    step, place = sighting.point.step, sighting.point.place
+    yield "outcome", step, repr(failure.execution.observed)
+    yield "place", sighting.tool, fault, place
+    if position is not None and len(failure.schedule) == 1:  # neighbours are one unsafe stretch
+        yield from (("between", step, fault, position + side) for side in (0, 1))
+        if (fault, place) in ((FaultKind.KILL, AFTER), (FaultKind.FREEZE, BEFORE)):
+            yield "runs twice", step
