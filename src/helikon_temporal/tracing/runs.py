@@ -29,7 +29,7 @@ class RunSpans(worker.WorkflowInboundInterceptor):
 
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         self._commands = _Commands(outbound)
-        super().init(self._commands if workflow.info().workflow_type == names.WORKFLOW else outbound)
+        super().init(self._commands)
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
         if workflow.info().workflow_type != names.WORKFLOW or (opening := _opening(input)) is None:
