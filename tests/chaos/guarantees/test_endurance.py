@@ -1,6 +1,7 @@
 """Very long runs and very many runs outlast their workers."""
 
 import asyncio
+from contextlib import aclosing
 
 import psutil
 import pytest
@@ -75,9 +76,10 @@ async def test_a_thousand_runs_that_wait_for_approval_hold_no_slot_and_outlast_e
     async def start_and_wait_until_it_asks():
         async with at_a_time:
             handle = await trial.start()
-            async for event in handle.events():
-                if isinstance(event, ApprovalRequested):
-                    return handle, event.approval
+            async with aclosing(handle.events()) as events:
+                while not isinstance(event := await anext(events), ApprovalRequested):
+                    pass
+            return handle, event.approval
 
     at_a_time = asyncio.Semaphore(20)
     scenario = shop(call("refund"), tools=tools, worker={"max_concurrent_steps": 10})
