@@ -9,6 +9,7 @@ from typing import Any
 _MOST_LINES = 40
 _LONGEST_LINE = 300
 _CONTEXT = 3
+_BRACKETS: dict[type, str] = {dict: "{}", list: "[]", tuple: "()", set: "{}"}
 # difflib is quadratic, so it gets only this much, from the first difference on.
 _MOST_COMPARED = 1000
 
@@ -47,7 +48,7 @@ def _lines(
     if id(value) in nested:
         yield f"{indent}{label}..."
     elif type(value) is dict or type(value) is list or (type(value) in (tuple, set) and not indent):
-        brackets = {dict: "{}", list: "[]", tuple: "()", set: "{}"}[type(value)]
+        brackets = _BRACKETS[type(value)]
         yield f"{indent}{label}{brackets[0]}"
         for key, item in _entries(value):
             yield from _lines(item, f"{indent}  ", key, nested | {id(value)})
