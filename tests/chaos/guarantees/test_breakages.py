@@ -2,52 +2,22 @@
 
 import inspect
 import time
-from dataclasses import dataclass
-from typing import Any
 
 import pytest
-from temporalio import activity, worker, workflow
+from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from helikon_chaos import Instrument, Kill, OutOfPatience, Upgrade, during
+from helikon_chaos import Kill, OutOfPatience, Upgrade, during
 from helikon_temporal import ModelError, SeedRejected, limits
 from helikon_temporal.durable import names, wire
 from helikon_temporal.durable.activities import dispatch, tools
 from helikon_temporal.durable.liveness.user_code import UserCode
 from helikon_temporal.testing import FunctionModel, call
+from tests.chaos.instruments import AroundSteps, Patch
 from tests.chaos.shop import HEARTBEAT_TIMEOUT, SECOND, only, shop
 
 pytestmark = pytest.mark.chaos
-
-
-@dataclass
-class Patch(Instrument):
-    """In each worker, replaces `owner.name` with `replacement(original)`."""
-
-    owner: Any
-    name: str
-    replacement: Any
-
-    def prepare(self, probe):
-        setattr(self.owner, self.name, self.replacement(getattr(self.owner, self.name)))
-
-
-@dataclass
-class AroundSteps(Instrument):
-    """Each attempt of one activity type becomes `around(perform)`."""
-
-    activity_type: str
-    around: Any
-
-    def interceptors(self):
-        class Inbound(worker.ActivityInboundInterceptor):
-            async def execute_activity(inbound, input):
-                if activity.info().activity_type != self.activity_type:
-                    return await inbound.next.execute_activity(input)
-                return await self.around(lambda: inbound.next.execute_activity(input))
-
-        return [type("Steps", (worker.Interceptor,), {"intercept_activity": lambda _, next: Inbound(next)})()]
 
 
 def rescheduled(**options):
