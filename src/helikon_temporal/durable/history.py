@@ -128,6 +128,12 @@ class History:
         return await self._fetch(partial(describe, request, retry=True))
 
     @property
+    def converter(self) -> DataConverter:
+        """For the workflow's own payloads, as opposed to its activities'."""
+        context = WorkflowSerializationContext(namespace=self.client.namespace, workflow_id=self.workflow_id)
+        return self.client.data_converter.with_context(context)
+
+    @property
     def _execution(self) -> WorkflowExecution:
         return WorkflowExecution(workflow_id=self.workflow_id, run_id=self.run_id)
 

@@ -13,7 +13,6 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.client import Client
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
-from temporalio.converter import WorkflowSerializationContext
 
 from helikon_temporal import limits, payloads
 from helikon_temporal.durable import names, wire
@@ -62,12 +61,11 @@ async def hand_to_holders(client: Client, task_queue: str, run_id: str, whole: P
 
 
 async def fetch_part(client: Client, holder: str) -> Body:
+    history = History(client, holder)
     try:
-        started = (await History(client, holder).first_event()).workflow_execution_started_event_attributes
+        started = (await history.first_event()).workflow_execution_started_event_attributes
     except RunNotFound:
         started = None
     if started is None or started.workflow_type.name != names.HOLDER_WORKFLOW:
         raise PayloadUnavailable(f"The workflow {holder!r}, which held part of the conversation, is gone")
-    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=holder)
-    converter = client.data_converter.with_context(context)
-    return wire.unpack(await wire.decode(converter, started.input.payloads[0])).body
+    return wire.unpack(await wire.decode(history.converter, started.input.payloads[0])).body

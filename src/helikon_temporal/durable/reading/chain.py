@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.converter import DataConverter, WorkflowSerializationContext
 
 from helikon_temporal.durable import names, wire
 from helikon_temporal.durable.history import History
@@ -26,7 +25,7 @@ def require_ours(history: History, first: HistoryEvent) -> None:
 async def read_opening(history: History, first: HistoryEvent) -> tuple[Opening, Recorded]:
     require_ours(history, first)
     for payload in first.workflow_execution_started_event_attributes.input.payloads[:1]:
-        value = await wire.decode(_converter(history), payload)
+        value = await wire.decode(history.converter, payload)
         with suppress(ValueError):
             if isinstance((recorded := wire.unpack(value)).body, Opening):
                 return recorded.body, recorded
@@ -60,12 +59,12 @@ async def outcome_of(history: History, event: HistoryEvent) -> Answer | Failed |
     match event.event_type:
         case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
             payload = event.workflow_execution_completed_event_attributes.result.payloads[0]
-            answer = wire.unpack(await wire.decode(_converter(history), payload)).body
+            answer = wire.unpack(await wire.decode(history.converter, payload)).body
             assert isinstance(answer, Answer)
             return answer
         case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
             failure = event.workflow_execution_failed_event_attributes.failure
-            error = await _converter(history).decode_failure(failure)
+            error = await history.converter.decode_failure(failure)
             return wire.from_failure(error) or as_entry(RunError(f"The workflow failed: {error}"))
         case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
             return as_entry(RunCancelled("The run was cancelled"))
@@ -75,10 +74,3 @@ async def outcome_of(history: History, event: HistoryEvent) -> Answer | Failed |
         case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
             return as_entry(RunTimedOut("The run reached its timeout while no worker attended to it"))
     return None
-
-
-def _converter(history: History) -> DataConverter:
-    context = WorkflowSerializationContext(
-        namespace=history.client.namespace, workflow_id=history.workflow_id
-    )
-    return history.client.data_converter.with_context(context)

@@ -9,10 +9,11 @@ from typing import TypeVar
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+from temporalio.exceptions import ApplicationError, FailureError
 
 from helikon_temporal.durable.history import History
 from helikon_temporal.durable.reading import chain
-from helikon_temporal.errors import PayloadUnavailable, RunNotFound
+from helikon_temporal.errors import PayloadUnavailable, RunNotFound, describe
 from helikon_temporal.payloads.entries import Answer, Failed
 
 T = TypeVar("T")
@@ -93,13 +94,21 @@ async def _task_failure(latest: History, description: DescribeWorkflowExecutionR
     for event in reversed(await latest.events_after(since, expected=_LAST_EVENTS)):
         failed = event.workflow_task_failed_event_attributes
         if failed.HasField("failure"):
-            causes = _causes(failed.failure)
+            causes = _causes(await _decoded(latest, failed.failure))
             for cause in causes:
-                if cause.application_failure_info.type == PayloadUnavailable.__name__:
+                if isinstance(cause, ApplicationError) and cause.type == PayloadUnavailable.__name__:
                     raise PayloadUnavailable(cause.message, run_id=latest.workflow_id)
             return ": ".join(cause.message for cause in causes)
     return None
 
 
-def _causes(failure: Failure) -> list[Failure]:
-    return [failure, *(_causes(failure.cause) if failure.HasField("cause") else ())]
+async def _decoded(latest: History, failure: Failure) -> BaseException:
+    """A converter may encrypt a failure's message, and the worker's key may be the very problem."""
+    try:
+        return await latest.converter.decode_failure(failure)
+    except Exception as error:
+        return FailureError(f"its reason cannot be read ({describe(error)})")
+
+
+def _causes(error: BaseException | None) -> list[FailureError]:
+    return [error, *_causes(error.__cause__)] if isinstance(error, FailureError) else []
