@@ -77,6 +77,7 @@ class TemporalAgentWorker:
     ) -> None:
         try:
             _check_basics(client, task_queue, ctx_factory, posture, shutdown_grace)
+            _check_versioning(deployment_config)
             require_count("max_concurrent_steps", max_concurrent_steps)
             require_count("cache_bytes", cache_bytes)
             model_policy = Policy(timeout=timedelta(minutes=10))
@@ -225,6 +226,11 @@ def _check_basics(
         raise ValueError(f"posture must be a WorkerPosture, not {type(posture).__name__}")
     if grace != timedelta(0):
         require_duration("shutdown_grace", grace)
+
+
+def _check_versioning(config: WorkerDeploymentConfig | None) -> None:
+    if config and config.use_worker_versioning and not config.default_versioning_behavior:
+        raise ValueError("deployment_config needs a default_versioning_behavior: PINNED or AUTO_UPGRADE")
 
 
 def _floored(heartbeat_interval: timedelta | None) -> timedelta | None:
