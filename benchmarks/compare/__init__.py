@@ -1,0 +1,1 @@
+"""This library against a bare workflow and against three other libraries, interleaved on one server."""
