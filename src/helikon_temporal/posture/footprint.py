@@ -10,7 +10,7 @@ from helikon_temporal.agents.items import JsonObject
 from helikon_temporal.agents.signature import ArgumentRole
 from helikon_temporal.agents.tools import Tool, ToolEffect
 from helikon_temporal.posture import paths
-from helikon_temporal.posture.programs import Change, Command
+from helikon_temporal.posture.commands import Change, Command
 
 MOST_STEPS = 20_000
 _MOST_CPU_SECONDS = 0.2

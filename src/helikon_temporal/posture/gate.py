@@ -12,8 +12,8 @@ from helikon_temporal.agents.tools import Tool, ToolEffect
 from helikon_temporal.errors import describe
 from helikon_temporal.posture.footprint import footprint_of
 from helikon_temporal.posture.guards import objection_to
-from helikon_temporal.posture.rules import as_rule, covered
-from helikon_temporal.posture.settings import PermissionMode, WorkerPosture, validate
+from helikon_temporal.posture.rules import as_restriction, as_rule, covered
+from helikon_temporal.posture.settings import PermissionMode, WorkerPosture, function_of, validate
 
 Call: TypeAlias = Callable[..., Awaitable[Any]]
 """`await call(function, *args)` runs user code, sync or async, where it belongs."""
@@ -62,9 +62,9 @@ class Gate:
         validate(posture)
         self._posture = posture
         self._durable_approvals = durable_approvals
-        self._deny_rules = [as_rule(rule) for rule in posture.deny_rules]
+        self._deny_rules = [as_restriction(rule) for rule in posture.deny_rules]
         self._allow_rules = [as_rule(rule) for rule in posture.allow_rules]
-        self._guard_rules = [as_rule(rule) for rule in posture.guard_rules if not callable(rule)]
+        self._guard_rules = [as_restriction(rule) for rule in posture.guard_rules if not callable(rule)]
         self._guards = [guard for guard in posture.guard_rules if callable(guard)]
 
     async def check(
@@ -78,8 +78,10 @@ class Gate:
 
         verdict = None
         if (policy := self._posture.permission_policy) is not None:
-            answers = (Allow, Deny, Ask, Replace, type(None))
-            verdict = await request.consult("The permission policy", policy, answers)
+            answers = (Allow, Deny, Ask, Replace, bool, type(None))
+            verdict = await request.consult("The permission policy", function_of(policy), answers)
+        if verdict is False:
+            return Deny("This worker's permission policy forbids the call.")
         if isinstance(verdict, Deny):
             return verdict
         if isinstance(verdict, Replace):
@@ -122,10 +124,9 @@ class Gate:
     async def _ask(self, request: _Request, reason: str) -> Permit | Deny:
         reason = reason or "Approval was asked for."
         handler = self._posture.approval_handler
-        may_ask = self._posture.permission_mode is not PermissionMode.DONT_ASK
-        if may_ask and self._durable_approvals:
+        if self._durable_approvals:
             return Permit(request.arguments, ask=reason)
-        if not may_ask or handler is None:
+        if handler is None:
             return Deny(f"{reason} That needs approval, and this worker has nobody to ask.")
         answer = await request.consult("The approval handler", handler, (Allow, Deny, bool), reason)
         if isinstance(answer, Deny):

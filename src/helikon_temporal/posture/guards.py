@@ -4,8 +4,8 @@ import re
 from fnmatch import fnmatchcase
 
 from helikon_temporal.posture import paths
+from helikon_temporal.posture.commands import Change
 from helikon_temporal.posture.footprint import Footprint
-from helikon_temporal.posture.programs import Change
 
 
 def _trees(names: str) -> list[list[str]]:

@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from helikon_temporal.errors import RegistrationError
 from helikon_temporal.posture import paths
+from helikon_temporal.posture.commands import Command
 from helikon_temporal.posture.footprint import Footprint
-from helikon_temporal.posture.programs import Command
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,13 @@ class CommandRule:
         program, *words = self.command.split()
         if command.program != program.lower() and paths.UNKNOWN not in command.program:
             return False
-        return set(words) <= set(command.arguments)
+        return _with_flags_apart(words) <= _with_flags_apart(command.arguments)
+
+
+def _with_flags_apart(words: Sequence[str]) -> set[str]:
+    """`-rf`, `-fr` and `-r -f` are the same."""
+    clusters = set(filter(re.compile(r"-[A-Za-z]+").fullmatch, words))
+    return set(words) - clusters | {f"-{letter}" for cluster in clusters for letter in cluster[1:]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +101,28 @@ class PathRule:
 Rule: TypeAlias = ToolRule | CommandRule | PathRule
 
 
+class _NameRule(ToolRule):
+    """A bare word that denies or guards. Its author may have meant a tool or a program, so it is both."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def may_match(self, footprint: Footprint) -> bool:
+        return super().may_match(footprint) or any(self.name == c.program for c in footprint.commands)
+
+
 def as_rule(rule: Rule | str) -> Rule:
-    return ToolRule(rule) if isinstance(rule, str) else rule
+    """A string is read by its form: `"git push"`, `"*.pem"` or `"~/.aws"`, `"Bash"`."""
+    if not isinstance(rule, str):
+        return rule
+    if "(" in rule or not re.search(r"[ /.~]", rule):
+        return ToolRule(rule)
+    return CommandRule(rule) if re.match(r"[\w.+-]+ ", rule) else PathRule(rule)
+
+
+def as_restriction(rule: Rule | str) -> Rule:
+    read = as_rule(rule)
+    return _NameRule(read.name) if isinstance(rule, str) and isinstance(read, ToolRule) else read
 
 
 def covered(footprint: Footprint, rules: Sequence[Rule]) -> bool:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from helikon_temporal.agents.context import RunContext
 from helikon_temporal.agents.decisions import Allow, Ask, Deny, Replace
@@ -15,11 +15,22 @@ from helikon_temporal.posture.rules import Rule, as_rule
 
 Guard: TypeAlias = Callable[[RunContext[Any], str, JsonObject], MaybeAwaitable[Allow | Deny | Ask | None]]
 PermissionPolicy: TypeAlias = Callable[
-    [RunContext[Any], str, JsonObject], MaybeAwaitable[Allow | Deny | Ask | Replace | None]
+    [RunContext[Any], str, JsonObject], MaybeAwaitable[Allow | Deny | Ask | Replace | bool | None]
 ]
 ApprovalHandler: TypeAlias = Callable[
     [RunContext[Any], str, JsonObject, str], MaybeAwaitable[Allow | Deny | bool]
 ]
+
+
+class PolicyObject(Protocol):
+    """A policy that keeps state of its own."""
+
+    @property
+    def check(self) -> PermissionPolicy: ...
+
+
+def function_of(policy: PermissionPolicy | PolicyObject) -> Any:
+    return getattr(policy, "check", policy)
 
 
 class PermissionMode(Enum):
@@ -32,7 +43,7 @@ class PermissionMode(Enum):
     PLAN = "plan"
     """Only read-only tools run."""
     DONT_ASK = "dont_ask"
-    """Denied. Nobody is ever asked."""
+    """Denied, without asking."""
     BYPASS = "bypass"
     """It runs. Deny rules and guards still apply."""
 
@@ -43,12 +54,12 @@ class WorkerPosture:
 
     permission_mode: PermissionMode = PermissionMode.DEFAULT
     deny_rules: Sequence[Rule | str] = ()
-    """A matching call never runs. A string is a tool's name."""
+    """A matching call never runs. A string names a tool or program, a command with its words, or a path."""
     allow_rules: Sequence[Rule | str] = ()
     """A matching call runs in any mode, unless a deny rule, a guard or the policy's denial stops it."""
     guard_rules: Sequence[Rule | str | Guard] = ()
     """A matching call needs approval in any mode. A function may also deny."""
-    permission_policy: PermissionPolicy | None = None
+    permission_policy: PermissionPolicy | PolicyObject | None = None
     approval_handler: ApprovalHandler | None = None
     default_guards: bool = True
     redact_output: bool = True
@@ -70,7 +81,7 @@ def validate(posture: WorkerPosture) -> None:
     if posture.approval_handler is not None:
         _expect_function("approval_handler", posture.approval_handler, *policy_parameters, "reason")
     if posture.permission_policy is not None:
-        _expect_function("permission_policy", posture.permission_policy, *policy_parameters)
+        _expect_function("permission_policy", function_of(posture.permission_policy), *policy_parameters)
         if posture.permission_mode in (PermissionMode.BYPASS, PermissionMode.DONT_ASK):
             raise RegistrationError(
                 f"permission_policy is never consulted in {posture.permission_mode.name} mode. "
@@ -87,7 +98,7 @@ def _validate_list(setting: str, entries: object) -> None:
         elif isinstance(entry, Rule | str):
             as_rule(entry)
         elif setting != "guard_rules" or not callable(entry):
-            raise RegistrationError(f"{setting} holds rules and tool names, not {type(entry).__name__}.")
+            raise RegistrationError(f"{setting} holds rules and strings, not {type(entry).__name__}.")
 
 
 def _expect(setting: str, value: object, kind: type) -> None:

@@ -8,17 +8,20 @@ from itertools import groupby
 from tree_sitter import Node
 
 from helikon_temporal.posture import paths
+from helikon_temporal.posture.commands import Change, Command, Options, Runs
 from helikon_temporal.posture.footprint import Footprint, Unreadable
-from helikon_temporal.posture.programs import Change, Command, Options, Runs, effects_of
+from helikon_temporal.posture.printed import printed_by
+from helikon_temporal.posture.programs import effects_of
 from helikon_temporal.posture.syntax import parse
 from helikon_temporal.posture.words import LINE_BREAK, Words, text_of
 
 DEEPEST_NESTING = 16
 
 _DEEPEST_SYNTAX = 100
+_MOST_LINES_READ = 32
 _BACKQUOTED = re.compile(r"(?<!\\)`([^`]*)`")
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
-_REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
+_REDIRECTS = {"file_redirect", "heredoc_redirect"}
 
 
 class Shell:
@@ -29,6 +32,7 @@ class Shell:
         self._directory = directory
         self._words = Words(footprint, self._visit, {"HOME": [paths.home()]})
         self._enter(directory)
+        self._functions: dict[str, tuple[Node, bytes]] = {}
         self._nesting = -1
         self._depth = 0
 
@@ -38,8 +42,10 @@ class Shell:
             self._script(script)
 
     def _script(self, script: str) -> None:
-        outer = self._words.source
-        root, self._words.source = parse(script, self._footprint.parsing_deadline())
+        self._tree(*parse(script, self._footprint.parsing_deadline()))
+
+    def _tree(self, root: Node, source: bytes) -> None:
+        outer, self._words.source = self._words.source, source
         self._visit(root)
         self._words.source = outer
 
@@ -93,6 +99,8 @@ class Shell:
         else:
             for child in node.named_children:
                 self._visit(child, stdin)
+            if node.type == "function_definition":
+                self._functions[text_of(node.named_children[0])] = node.named_children[1], self._words.source
         return None
 
     def _assign(self, node: Node, name_field: str) -> None:
@@ -129,10 +137,12 @@ class Shell:
         """Notes the files. Returns the command's input, and its arguments that follow a redirection."""
         arguments: list[str] = []
         for redirect in redirects:
-            if redirect.type == "file_redirect":
+            if any(child.type == "<&" for child in redirect.children):  # How `parse` spells `<<<`.
+                text, *rest = redirect.children_by_field_name("destination") or [redirect.children[0]]
+                stdin = " ".join(self._words.of(text))
+                arguments += self._words.of_all(rest)
+            elif redirect.type == "file_redirect":
                 arguments += self._redirect_file(redirect)
-            elif redirect.type == "herestring_redirect":
-                stdin = " ".join(self._words.of(redirect.named_children[-1]))
             else:
                 _, more = self._redirect(redirect.children_by_field_name("redirect"), None)
                 arguments += self._words.of_all(redirect.children_by_field_name("argument")) + more
@@ -189,12 +199,28 @@ class Shell:
         command = Command(tuple(words), self._directory, stdin)
         self._footprint.commands.append(command)
         for effect in effects_of(command):
-            if isinstance(effect, Change):
+            if isinstance(effect, Runs):
+                self._start(effect, command)
+            elif effect.path != "-":
                 path = self._footprint.locate(effect.path, self._directory)
                 self._footprint.changes.append(Change(path, effect.wipes))
-            else:
-                self._start(effect, command)
+        if words[0] in self._functions:
+            self._call(words[0], command.arguments)
         return self._builtin(command)
+
+    def _call(self, name: str, arguments: Sequence[str]) -> None:
+        # Taken out meanwhile, so that recursion ends.
+        function, outer = self._functions.pop(name), self._words.variables.get("@", [])
+        self._set_parameters(arguments)
+        self._tree(*function)
+        self._set_parameters(outer)
+        self._functions[name] = function
+
+    def _set_parameters(self, arguments: Sequence[str]) -> None:
+        self._footprint.spend(len(arguments))
+        self._words.variables["@"] = self._words.variables["*"] = list(arguments) or [paths.UNKNOWN]
+        for index, digit in enumerate("123456789"):
+            self._words.variables[digit] = list(arguments[index : index + 1]) or [paths.UNKNOWN]
 
     def _start(self, runs: Runs, parent: Command) -> None:
         with self._subshell():
@@ -217,9 +243,12 @@ class Shell:
                 self._enter(self._words.variables["OLDPWD"][0])
             case "pwd":
                 return self._words.variables["PWD"][0]
-            case "echo" | "printf" | "which" | "command" | "realpath":
-                operands = Options(command.arguments, leading=True).operands
-                return " ".join(word for word in operands if not word.startswith("%")).replace("\\n", "\n")
-            case "cat" | "tee":
-                return command.stdin
-        return None
+            case "shift":
+                self._set_parameters(self._words.variables.get("@", [])[1:])
+            case "read":
+                names = Options(command.arguments, "-d -n -p -t -u").operands
+                lines = (command.stdin or "").splitlines()
+                if len(names) != 1 or not 0 < len(lines) <= _MOST_LINES_READ:
+                    lines = [paths.UNKNOWN]
+                self._words.variables |= dict.fromkeys(names, lines)
+        return printed_by(command)

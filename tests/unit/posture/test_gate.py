@@ -106,6 +106,24 @@ async def test_approval_cannot_lift_a_modes_denial(mode, durable):
     assert isinstance(verdict, Deny)
 
 
+@pytest.mark.parametrize("mode", PermissionMode)
+async def test_a_guard_asks_the_handler_in_every_mode(mode):
+    assert await runs(bash, WIPE, permission_mode=mode, allow_rules=["Bash"], approval_handler=always(True))
+
+
+async def test_a_policy_can_be_an_object_and_answer_with_a_bool():
+    class OnlyListing:
+        async def check(self, ctx, tool_name, arguments):
+            return arguments == LS
+
+    assert await runs(bash, LS, permission_policy=OnlyListing())
+    assert not await runs(bash, {"command": "pwd"}, permission_policy=OnlyListing())
+
+
+async def test_a_bare_word_allows_only_a_tool():
+    assert not await runs(bash, LS, permission_mode=PermissionMode.DONT_ASK, allow_rules=["ls"])
+
+
 async def test_replaced_arguments_are_the_ones_checked_and_run():
     assert await check(bash, WIPE, permission_policy=always(Replace(LS))) == Permit(LS)
     assert isinstance(await check(bash, LS, permission_policy=always(Replace(WIPE))), Deny)
@@ -159,7 +177,7 @@ def broken(*_):
         ({"permission_policy": broken}, "directory is down"),
         ({"guard_rules": [broken]}, "directory is down"),
         ({"guard_rules": ["Bash"], "approval_handler": broken}, "directory is down"),
-        ({"permission_policy": always(False)}, "returned bool"),
+        ({"permission_policy": always("yes")}, "returned str"),
         ({"permission_policy": always(Replace(["ls"]))}, "TypeError"),
         ({"guard_rules": [always(Deny("mine"))], "approval_handler": always(True)}, "mine"),
     ],
@@ -184,6 +202,14 @@ async def test_user_code_that_fails_or_refuses_denies(settings, reason):
         (PathRule("/srv/data"), "ls /srv/x/../data/", True),
         (PathRule("/srv/data"), "ls /srv/database", False),
         (ToolRule("b*"), "ls", True),
+        (CommandRule("rm -rf"), "rm -f -r build", True),
+        (CommandRule("rm -rf"), "rm -f build", False),
+        ("curl", "ls | sudo curl x", True),
+        ("charge", "$PYTHON charge", False),
+        ("Grep", "grep x", False),
+        ("git push", "git push origin", True),
+        ("*.pem", "cat certs/a.pem", True),
+        ("~/.aws", "cat ~/.aws/credentials", True),
     ],
 )
 async def test_a_deny_rule_matches_any_part_of_a_command(rule, command, denied):
@@ -228,7 +254,7 @@ async def test_path_rules_apply_to_reading_tools():
         ({"deny_rules": "Bash"}, "must be a list"),
         ({"deny_rules": iter(["Bash"])}, "must be a list"),
         ({"deny_rules": ["Bash(rm:*)"]}, "use CommandRule"),
-        ({"allow_rules": [broken]}, "rules and tool names"),
+        ({"allow_rules": [broken]}, "rules and strings"),
         ({"extra_secrets": "hunter2-hunter2"}, "must be a list"),
         ({"extra_secrets": [None]}, "must be a str"),
         ({"redact_output": "false"}, "must be a bool"),
