@@ -1,4 +1,4 @@
-"""The `helikon` command. Its modules import Temporal's SDK only inside the commands that use it."""
+"""The `helikon` command."""
 
 import io
 import sys

@@ -1,17 +1,15 @@
 """`helikon approve` and `helikon deny`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from temporalio.client import Client
 
 from helikon_temporal.cli.connection import Address, Connection, Namespace, OwnClient, Profile
 from helikon_temporal.cli.runs import RunId
 from helikon_temporal.cli.terminal import one_line, say
-
-if TYPE_CHECKING:
-    from temporalio.client import Client
-
-    from helikon_temporal.handle import RunHandle
+from helikon_temporal.handle import RunHandle
+from helikon_temporal.runner import TemporalRunner
 
 ApprovalId = Annotated[str, typer.Argument(help="As `helikon runs show` prints it beside the call.")]
 By = Annotated[
@@ -53,7 +51,5 @@ def deny(
     say(f"Denied {one_line(approval_id)}")
 
 
-def _attach(client: "Client", run_id: str) -> "RunHandle":
-    from helikon_temporal.runner import TemporalRunner
-
+def _attach(client: Client, run_id: str) -> RunHandle:
     return TemporalRunner(client).attach(run_id)

@@ -1,21 +1,22 @@
-"""Reaching Temporal the way that its own tools do. Importing this does not import the SDK."""
+"""Reaching Temporal the way that its own tools do."""
 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
+from temporalio.client import Client
+from temporalio.converter import DataConverter
+from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.service import RPCError
 
 from helikon_temporal.cli.failures import CommandError
 from helikon_temporal.cli.loading import application_error, load
 from helikon_temporal.cli.terminal import log_to_stderr
 from helikon_temporal.errors import RunNotFound, ServerUnavailable
-
-if TYPE_CHECKING:
-    from temporalio.client import Client
-    from temporalio.converter import DataConverter
 
 T = TypeVar("T")
 
@@ -52,9 +53,8 @@ class Connection:
     profile: str | None = None
     client: str | None = None
 
-    def use(self, action: "Callable[[Client], Awaitable[T]]") -> T:
+    def use(self, action: Callable[[Client], Awaitable[T]]) -> T:
         """Connect and run a command's body."""
-        from temporalio.service import RPCError
 
         async def connected() -> T:
             client = await self.open()
@@ -79,9 +79,7 @@ class Connection:
                 "cannot apply"
             )
 
-    async def open(self) -> "Client":
-        from temporalio.client import Client
-
+    async def open(self) -> Client:
         own = await self._own()
         if isinstance(own, Client):
             self.require_no_server_options(str(self.client))
@@ -92,10 +90,8 @@ class Connection:
         except RuntimeError as error:
             raise ServerUnavailable(_why_not(settings["target_host"], error)) from error
 
-    async def decoding(self) -> "tuple[DataConverter, str]":
+    async def decoding(self) -> tuple[DataConverter, str]:
         """The converter and the namespace, for which a server is needed only if the application says so."""
-        from temporalio.client import Client
-
         self._quiet_the_sdk()
         own = await self._own()
         if isinstance(own, Client):
@@ -104,15 +100,11 @@ class Connection:
 
     def _quiet_the_sdk(self) -> None:
         """Its core logs to standard output, in colour, where the command's result belongs."""
-        from temporalio.runtime import Runtime, TelemetryConfig
-
         if self.client:
             load(self.client)  # First, since importing the application may set a runtime too.
         Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)), error_if_already_set=False)
 
     def _settings(self) -> dict[str, Any]:
-        from temporalio.envconfig import ClientConfig
-
         try:
             configured = ClientConfig.load_client_connect_config(self.profile)
         except (RuntimeError, OSError) as error:
@@ -123,10 +115,7 @@ class Connection:
             "namespace": self.namespace or configured.get("namespace") or "default",
         }
 
-    async def _own(self) -> "Client | DataConverter":
-        from temporalio.client import Client
-        from temporalio.converter import DataConverter
-
+    async def _own(self) -> Client | DataConverter:
         if not self.client:
             return DataConverter.default
         own = load(self.client)

@@ -4,18 +4,17 @@ import asyncio
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from temporalio.client import WorkflowHistory
 
 from helikon_temporal.cli.connection import Address, Connection, Namespace, OwnClient, Profile
 from helikon_temporal.cli.failures import CommandError, explain
 from helikon_temporal.cli.terminal import one_line, say
 from helikon_temporal.durable.visibility import runs_query
 from helikon_temporal.errors import ReplayFailed
-
-if TYPE_CHECKING:
-    from temporalio.client import WorkflowHistory
+from helikon_temporal.replay import replay_histories, replay_runs
 
 
 def replay(
@@ -38,8 +37,6 @@ def replay(
 
     It needs no agent, and runs no model, tool or hook.
     """
-    from helikon_temporal.replay import replay_runs
-
     if paths and (ended or task_queue or query or limit):
         raise CommandError(
             "--all, --task-queue, --query and --limit choose among the server's runs, not files"
@@ -61,8 +58,6 @@ def replay(
 
 
 async def _replay_files(files: Sequence[Path], connection: Connection) -> int:
-    from helikon_temporal.replay import replay_histories
-
     converter, namespace = await connection.decoding()
     return await replay_histories(map(read_history, files), data_converter=converter, namespace=namespace)
 
@@ -76,9 +71,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def read_history(file: Path) -> "WorkflowHistory":
-    from temporalio.client import WorkflowHistory
-
+def read_history(file: Path) -> WorkflowHistory:
     try:
         events = WorkflowHistory.from_json(file.stem, json.loads(file.read_bytes())).events
         started = events[0].workflow_execution_started_event_attributes

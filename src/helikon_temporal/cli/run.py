@@ -4,18 +4,19 @@ import json
 import shlex
 import sys
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from temporalio.client import Client
 
+from helikon_temporal.agents.config import RunConfig
 from helikon_temporal.cli.connection import Address, Connection, Namespace, OwnClient, Profile
 from helikon_temporal.cli.failures import CommandError
 from helikon_temporal.cli.runs import AsJson, Full
 from helikon_temporal.cli.terminal import note, one_line, say
+from helikon_temporal.cli.transcript import print_run
 from helikon_temporal.durable.names import DEFAULT_TASK_QUEUE
-
-if TYPE_CHECKING:
-    from temporalio.client import Client
+from helikon_temporal.runner import TemporalRunner
 
 
 def run(
@@ -40,10 +41,6 @@ def run(
     client: OwnClient = None,
 ) -> None:
     """Start a run and follow it to its end."""
-    from helikon_temporal.agents.config import RunConfig
-    from helikon_temporal.cli.transcript import print_run
-    from helikon_temporal.runner import TemporalRunner
-
     text, ctx_seed = _standard_input() if input == "-" else input, _parse_seed(seed)
     config = RunConfig(
         max_turns=max_turns,
@@ -52,7 +49,7 @@ def run(
     )
     started: list[str] = []
 
-    async def start_and_follow(connected: "Client") -> None:
+    async def start_and_follow(connected: Client) -> None:
         runner = TemporalRunner(connected, task_queue=task_queue)
         handle = await runner.start(agent, text, run_id=run_id, ctx_seed=ctx_seed, config=config)
         started.append(handle.run_id)

@@ -2,16 +2,16 @@
 
 import json
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from temporalio.client import Client, WorkflowExecution
 
 from helikon_temporal.cli.connection import Address, Connection, Namespace, OwnClient, Profile
 from helikon_temporal.cli.terminal import duration, note, one_line, say
+from helikon_temporal.cli.transcript import print_run
 from helikon_temporal.durable.visibility import runs_query
-
-if TYPE_CHECKING:
-    from temporalio.client import Client, WorkflowExecution
+from helikon_temporal.runner import TemporalRunner
 
 RunId = Annotated[str, typer.Argument(help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -45,7 +45,7 @@ def list_runs(
     """List runs: those in flight, then the latest to end."""
     query = runs_query(task_queue=task_queue, status=status.title().replace("_", "") if status else None)
 
-    async def find(connected: "Client") -> "list[WorkflowExecution]":
+    async def find(connected: Client) -> list[WorkflowExecution]:
         current = f"{query} AND ExecutionStatus != 'ContinuedAsNew'"
         return [run async for run in connected.list_workflows(current, limit=limit)]
 
@@ -71,8 +71,6 @@ def show(
     client: OwnClient = None,
 ) -> None:
     """Print a run's transcript, with attempts, durations and tokens."""
-    from helikon_temporal.cli.transcript import print_run
-
     Connection(address, namespace, profile, client).use(
         lambda connected: print_run(connected, run_id, follow=follow, as_json=as_json, full=full)
     )
@@ -87,9 +85,8 @@ def cancel(
     client: OwnClient = None,
 ) -> None:
     """Ask a run to stop. Its running tools are told."""
-    from helikon_temporal.runner import TemporalRunner
 
-    async def ask(connected: "Client") -> None:
+    async def ask(connected: Client) -> None:
         await TemporalRunner(connected).attach(run_id).cancel()
         status = _status(await connected.get_workflow_handle(run_id).describe())
         say(f"{one_line(run_id)} is {'being canceled' if status == Status.RUNNING else status}")
@@ -97,11 +94,11 @@ def cancel(
     Connection(address, namespace, profile, client).use(ask)
 
 
-def _status(run: "WorkflowExecution") -> str:
+def _status(run: WorkflowExecution) -> str:
     return run.status.name.lower() if run.status else "unknown"
 
 
-def _as_json(run: "WorkflowExecution") -> str:
+def _as_json(run: WorkflowExecution) -> str:
     return json.dumps(
         {
             "run_id": run.id,
@@ -114,7 +111,7 @@ def _as_json(run: "WorkflowExecution") -> str:
     )
 
 
-def _row(run: "WorkflowExecution") -> tuple[str, ...]:
+def _row(run: WorkflowExecution) -> tuple[str, ...]:
     started = f"{run.start_time.astimezone():%Y-%m-%d %H:%M:%S}"
     took = duration(run.close_time - run.start_time) if run.close_time else ""
     return one_line(run.id), _status(run), started, took, one_line(run.task_queue)

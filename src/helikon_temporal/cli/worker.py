@@ -4,20 +4,23 @@ import asyncio
 import logging
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from helikon_temporal.cli.application import require_namespace, worker_of
 from helikon_temporal.cli.connection import Address, Connection, Namespace, OwnClient, Profile
 from helikon_temporal.cli.loading import load
 from helikon_temporal.cli.terminal import log_to_stderr, one_line
 from helikon_temporal.durable.names import DEFAULT_TASK_QUEUE
-
-if TYPE_CHECKING:
-    from helikon_temporal.supervisor.lifeline import Lifeline
-    from helikon_temporal.worker import TemporalAgentWorker
+from helikon_temporal.logs import add_run_id
+from helikon_temporal.supervisor.lifeline import Lifeline
+from helikon_temporal.supervisor.parent import Supervisor
+from helikon_temporal.worker import TemporalAgentWorker
 
 logger = logging.getLogger("helikon_temporal.cli")
+logger.addFilter(add_run_id)
+logger.setLevel(logging.INFO)
 
 _LOG_FORMAT = "%(asctime)s [%(process)d] %(levelname)s %(message)s"
 
@@ -52,19 +55,13 @@ def worker(
         return
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _leave)
-    line = None
-    if lifeline is not None:
-        from helikon_temporal.supervisor.lifeline import Lifeline
-
-        line = Lifeline(lifeline)
+    line = None if lifeline is None else Lifeline(lifeline)
     asyncio.run(
         _work(target, load(target), Connection(address, namespace, profile, client), task_queue, line)
     )
 
 
 def _supervise(processes: int) -> None:
-    from helikon_temporal.supervisor.parent import Supervisor
-
     def command(descriptor: int) -> list[str]:
         name, *arguments = sys.argv[1:]
         return [sys.executable, "-P", "-m", "helikon_temporal", name, f"--lifeline={descriptor}", *arguments]
@@ -74,20 +71,17 @@ def _supervise(processes: int) -> None:
 
 
 async def _work(
-    reference: str, target: Any, connection: Connection, task_queue: str | None, line: "Lifeline | None"
+    reference: str, target: Any, connection: Connection, task_queue: str | None, line: Lifeline | None
 ) -> None:
-    from helikon_temporal.cli.application import require_namespace, worker_of
-
     async with worker_of(reference, target, connection, task_queue) as built:
         await require_namespace(built.client)
         log_to_stderr(_LOG_FORMAT)
-        logger.setLevel(logging.INFO)
         if line:
             await line.report_for_duty(built)
         await _serve(built)
 
 
-async def _serve(built: "TemporalAgentWorker") -> None:
+async def _serve(built: TemporalAgentWorker) -> None:
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
 
     # Not `loop.add_signal_handler`, whose handler would wait while a tool blocks the loop.

@@ -1,6 +1,6 @@
 """Several worker processes, watched by one that hands a dead one's work on at once.
 
-The supervisor (`parent`) loads neither the application nor Temporal's SDK. Each worker (`lifeline`) tells
+The supervisor (`parent`) runs none of the application's code. Each worker (`lifeline`) tells
 it what it holds, and it keeps that in a `ledger`. When a worker dies, a living one, which has the
 application's client and codec, is given the ledger and does the `rescue`.
 

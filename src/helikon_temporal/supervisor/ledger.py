@@ -4,6 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from temporalio import activity
+
 _RECENT_RUNS = 32
 
 
@@ -11,10 +13,7 @@ _RECENT_RUNS = 32
 class Began:
     """An attempt, of which no user code has run yet."""
 
-    token: bytes
-    workflow_id: str
-    info: bytes
-    """A pickled `activity.Info`, which the supervisor has no need to open."""
+    info: activity.Info
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,7 @@ Change: TypeAlias = Began | Ended | Took | Released
 
 @dataclass(slots=True)
 class Ledger:
-    attempts: dict[bytes, Began] = field(default_factory=dict)
+    attempts: dict[bytes, activity.Info] = field(default_factory=dict)
     cached: dict[str, str] = field(default_factory=dict)
     """Workflow ids, by run id."""
     recent: deque[str] = field(default_factory=lambda: deque(maxlen=_RECENT_RUNS))
@@ -49,9 +48,9 @@ class Ledger:
     def apply(self, change: Change) -> None:
         match change:
             case Began():
-                self.attempts[change.token] = change
+                self.attempts[change.info.task_token] = change.info
             case Ended():
-                self.recent.append(self.attempts.pop(change.token).workflow_id)
+                self.recent.append(self.attempts.pop(change.token).workflow_id or "")
             case Took():
                 self.cached[change.run_id] = change.workflow_id
             case Released() if change.run_id in self.cached:

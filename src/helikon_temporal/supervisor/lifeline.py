@@ -1,7 +1,6 @@
 """A supervised worker's end of the line to its supervisor."""
 
 import asyncio
-import logging
 import os
 import pickle
 import signal
@@ -25,12 +24,11 @@ from temporalio.worker import (
     WorkflowInterceptorClassInput,
 )
 
+from helikon_temporal.logs import logger
 from helikon_temporal.supervisor.ledger import Began, Ended, Released, Took
 from helikon_temporal.supervisor.messages import HEADER, Note, Order, Ready, Rescue, Rescued, framed
 from helikon_temporal.supervisor.rescue import rescue
 from helikon_temporal.worker import TemporalAgentWorker
-
-logger = logging.getLogger("helikon_temporal.supervisor")
 
 _SECONDS_AFTER_GRACE = 15.0
 
@@ -130,9 +128,7 @@ class _Attempts(ActivityInboundInterceptor):
         info = activity.info()
         if info.is_local:  # It is part of a workflow task, and is lost with that.
             return await self.next.execute_activity(input)
-        self._send(
-            Began(info.task_token, info.workflow_id or "", pickle.dumps(replace(info, heartbeat_details=())))
-        )
+        self._send(Began(replace(info, heartbeat_details=())))
         try:
             return await self.next.execute_activity(input)
         finally:

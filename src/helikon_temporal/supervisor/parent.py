@@ -1,15 +1,13 @@
 """Keeping a number of workers alive."""
 
 import asyncio
-import logging
 import signal
 from contextlib import suppress
 
 from helikon_temporal.errors import HelikonError
+from helikon_temporal.logs import logger
 from helikon_temporal.supervisor.messages import Rescue
 from helikon_temporal.supervisor.process import Command, WorkerProcess, describe_end
-
-logger = logging.getLogger("helikon_temporal.supervisor")
 
 _TRIES_TO_START = 4
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 30.0

@@ -1,24 +1,22 @@
 """Handing on all that a dead worker held: first what its ledger names, then what only Temporal knows."""
 
 import asyncio
-import logging
-import pickle
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
+from temporalio import activity
 from temporalio.client import Client
 
 from helikon_temporal.durable.history import patiently
 from helikon_temporal.durable.rescue import report_lost, unstick
 from helikon_temporal.durable.visibility import runs_query
-from helikon_temporal.supervisor.ledger import Began
+from helikon_temporal.logs import logger
 from helikon_temporal.supervisor.messages import Rescue
 from helikon_temporal.supervisor.strays import Strays
 
 T = TypeVar("T")
 
-logger = logging.getLogger("helikon_temporal.supervisor")
 
 _REQUESTS_AT_ONCE = 16
 _NEWEST_RUNS = 500
@@ -43,7 +41,7 @@ class _Mission:
 
     async def carry_out(self) -> None:
         ledger = self._order.ledger
-        active = [attempt.workflow_id for attempt in ledger.attempts.values()]
+        active = [attempt.workflow_id or "" for attempt in ledger.attempts.values()]
         known = dict.fromkeys([*active, *ledger.recent, *self._cached])
         await self._each(self._report, ledger.attempts.values())
         await self._each(self._unstick, self._cached.difference(active))
@@ -53,10 +51,10 @@ class _Mission:
         await asyncio.sleep(_SECONDS_TO_SETTLE)
         await self._each(self._strays.free, known | dict.fromkeys(await self._newest_runs()))
 
-    async def _report(self, attempt: Began) -> None:
+    async def _report(self, attempt: activity.Info) -> None:
         if attempt.workflow_id in self._cached:
             await self._unstick(attempt.workflow_id)
-        await patiently(partial(report_lost, self._client, pickle.loads(attempt.info), self._order.cause))
+        await patiently(partial(report_lost, self._client, attempt, self._order.cause))
 
     async def _unstick(self, workflow_id: str) -> None:
         await patiently(partial(unstick, self._client, workflow_id))

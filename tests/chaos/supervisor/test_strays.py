@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from temporalio.api.enums.v1 import TaskQueueKind
+from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.api.taskqueue.v1 import StickyExecutionAttributes, TaskQueue
 from temporalio.api.workflowservice import v1 as service
 
@@ -25,7 +26,7 @@ def rescue_unknown_work(client, task_queue):
     return rescue(client, task_queue, Rescue(DEAD, "Its worker died", Ledger()))
 
 
-async def test_an_attempt_that_the_worker_died_receiving_is_counted_and_a_live_one_is_left_alone(
+async def test_an_attempt_that_the_worker_died_receiving_is_counted_and_living_ones_are_left_alone(
     client, serve, task_queue
 ):
     starts, finish = [], asyncio.Event()
@@ -37,23 +38,37 @@ async def test_an_attempt_that_the_worker_died_receiving_is_counted_and_a_live_o
         await finish.wait()
         return "waited"
 
+    async def take_attempt(identity):
+        queue = TaskQueue(name=task_queue)
+        request = service.PollActivityTaskQueueRequest(
+            namespace=client.namespace, task_queue=queue, identity=identity
+        )
+        return (await client.workflow_service.poll_activity_task_queue(request)).task_token
+
     waiter = LlmAgent(name="waiter", model=ScriptedModel([call("wait"), "Done"]), tools=[wait])
-    # With its one slot taken, the worker leaves the next attempt to the poll below.
+    # With its one slot taken, the worker leaves further attempts to `take_attempt`.
     runner = await serve(GREETER, waiter, max_concurrent_steps=1, heartbeat_interval=timedelta(hours=1))
-    live = await runner.start("waiter", "Go")
+    living = await runner.start("waiter", "Go")
     await until(lambda: starts)
-    stray = await runner.start("shop", "Go")
-    request = service.PollActivityTaskQueueRequest(
-        namespace=client.namespace, task_queue=TaskQueue(name=task_queue), identity=DEAD
+    retried = await runner.start("shop", "Go")
+    failure = Failure(application_failure_info=ApplicationFailureInfo())
+    await client.workflow_service.respond_activity_task_failed(
+        service.RespondActivityTaskFailedRequest(
+            namespace=client.namespace, task_token=await take_attempt(DEAD), identity=DEAD, failure=failure
+        )
     )
-    await client.workflow_service.poll_activity_task_queue(request)
+    retry = client.get_async_activity_handle(task_token=await take_attempt("a living worker"))
+    stray = await runner.start("shop", "Go")
+    await take_attempt(DEAD)
 
     await rescue_unknown_work(client, task_queue)
     finish.set()
 
     assert [event.attempt for event in await events_of(stray, ModelResponded)] == [2]
-    assert (await live.result()).final_output == "Done"
+    assert (await living.result()).final_output == "Done"
     assert len(starts) == 1
+    await retry.heartbeat()
+    await client.get_workflow_handle(retried.run_id).terminate()
 
 
 async def test_a_workflow_task_on_the_dead_workers_sticky_queue_moves_on(client, task_queue):

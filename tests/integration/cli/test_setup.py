@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -133,10 +132,3 @@ async def test_dev_keeps_runs_across_a_restart_and_prints_only_where_it_is(helik
 
         assert ((await server).status, server.err) == (0, "")
         assert [line.split()[0] for line in server.out.splitlines()] == ["Temporal", "UI", "Runs"]
-
-
-def test_the_commands_load_without_the_sdk():
-    code = "import sys, helikon_temporal.cli, helikon_temporal.supervisor.parent; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-
-    assert {"temporalio", "pydantic"}.isdisjoint(loaded.split())
