@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -81,7 +81,7 @@ class Explorer:
 class _Exploration:
     def __init__(self, explorer: Explorer, oracle: Oracle, started: float) -> None:
         self._explorer, self._settings, self.oracle = explorer, explorer.settings, oracle
-        self._started = started
+        self._started, self._first_schedule = started, time.monotonic()
         self._runs: dict[Schedule, asyncio.Task[tuple[Execution, Failure | None]]] = {}
         self._tried: dict[Schedule, bool] = {}
         self._failures: dict[Schedule, Failure] = {}
@@ -197,7 +197,7 @@ class _Exploration:
             for raised in execution.raised - self.oracle.baseline.raised:
                 self._raised.setdefault(raised, schedule)
         self._tried[schedule] = not failure
-        done, seconds = len(self._tried), time.monotonic() - self._started
+        done, seconds = len(self._tried), time.monotonic() - self._first_schedule
         self._explorer.on_progress(Progress(done, max(done, self._planned), len(self._failures), seconds))
         return execution, failure
 
@@ -214,6 +214,8 @@ class _Exploration:
             "an error, and may call the tool again under a new key."
             for (tool, error), schedule in self._raised.items()
         ]
+        if (seen := self.oracle.baseline.observed) is None or (isinstance(seen, Sized) and not len(seen)):
+            notes.append(f"Without a fault, `observe` returned {seen!r}. Does it see what the tools do?")
         if unsteady := self.oracle.unsteady:
             notes.append(
                 f"Not tried: {counted(unsteady, 'crash point')} that only some fault-free runs passed."

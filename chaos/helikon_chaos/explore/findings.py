@@ -13,7 +13,7 @@ from helikon_chaos.explore.source import excerpt, shown
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Finding:
     tool: str | None
-    """None when the fault was in a model call, whose hooks then have the side effect."""
+    """None when the fault was in a model call."""
     schedule: Schedule
     """It reproduces the finding: give it, or its text, to `replay`."""
     expected: Any
@@ -31,8 +31,8 @@ class Finding:
 
     @classmethod
     def of(cls, failure: Failure, others: Sequence[Failure], secrets: Sequence[str]) -> "Finding":
-        sighting, execution = failure.sighting, failure.execution
-        fault = failure.schedule.crashes[list(execution.fired)[-1]].fault
+        sighting, fault, execution = failure.sighting, failure.fault, failure.execution
+        remark = failure.remark or (None if sighting.tool else _BETWEEN_TOOLS)
         return cls(
             tool=sighting.tool,
             schedule=failure.schedule,
@@ -43,7 +43,7 @@ class Finding:
             diff=difference(failure.expected, execution.observed, secrets=secrets),
             source="\n".join(printable(line, secrets) for line in excerpt(sighting, _MARKS[fault])),
             summary=_summary(sighting, fault, len(failure.schedule) - 1),
-            remark=failure.remark and printable(failure.remark, secrets),
+            remark=remark and printable(remark, secrets),
             schedules=tuple(other.schedule for other in others),
         )
 
@@ -60,6 +60,9 @@ class Finding:
         return "\n\n".join(part for part in parts if part)
 
 
+_BETWEEN_TOOLS = (
+    "No tool was running. An earlier one left its work in the worker's memory, or a hook has effects"
+)
 _MARKS = {
     FaultKind.KILL: "the worker is killed here",
     FaultKind.FREEZE: "the worker freezes here, and goes on after another has taken over",
@@ -90,9 +93,9 @@ def by_cause(failures: Sequence[Failure], points: Sequence[Sighting]) -> list[li
         return trait
 
     def rank(failure: Failure) -> tuple[Any, ...]:
-        point, fault = failure.sighting.point, failure.schedule.crashes[-1].fault
-        in_the_source = failure.sighting.previous is not None
-        return len(failure.schedule), fault != FaultKind.KILL, not in_the_source, order.get(point, len(order))
+        sighting, is_kill = failure.sighting, failure.fault is FaultKind.KILL
+        position = order.get(sighting.point, len(order))
+        return len(failure.schedule), not is_kill, not sighting.tool, not sighting.previous, position
 
     for failure in failures:
         for trait in _traits(failure, order.get(failure.sighting.point)):
@@ -104,11 +107,13 @@ def by_cause(failures: Sequence[Failure], points: Sequence[Sighting]) -> list[li
 
 
 def _traits(failure: Failure, position: int | None) -> Iterator[Hashable]:
-    sighting, fault = failure.sighting, failure.schedule.crashes[-1].fault
+    sighting, fault, outcome = failure.sighting, failure.fault, repr(failure.execution.observed)
     step, place = sighting.point.step, sighting.point.place
-    yield "outcome", step, repr(failure.execution.observed)
+    yield "outcome", step, outcome
     yield "place", sighting.tool, fault, place
     if position is not None and len(failure.schedule) == 1:  # neighbours are one unsafe stretch
-        yield from (("between", step, fault, position + side) for side in (0, 1))
+        for gap in (position, position + 1):
+            yield "within a step", gap, fault, step
+            yield "across steps", gap, fault, outcome
         if (fault, place) in ((FaultKind.KILL, AFTER), (FaultKind.FREEZE, BEFORE)):
             yield "runs twice", step

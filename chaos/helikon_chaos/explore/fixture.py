@@ -52,7 +52,9 @@ def _explorer(chaos: "Chaos", scenario: Scenario, options: dict[str, Any]) -> Ex
 def _published(chaos: "Chaos", report: Report) -> Report:
     if chaos.report:
         page.add_to(chaos.report, chaos.request.node.nodeid, report)
-    if report.caveats and not report.findings:  # a passing test shows nothing else
+    if report.findings:  # pytest would cut an assertion's message short
+        chaos.request.node.add_report_section("call", "findings", str(report))
+    elif report.caveats:  # a passing test shows nothing else
         warnings.warn(str(report), stacklevel=4)
     return report
 

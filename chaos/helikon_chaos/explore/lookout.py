@@ -218,7 +218,7 @@ class _TapedModel:
         if not passage or passage.began or passage.tool:  # the user's own code is asking
             return await self.model.respond(request)
         passage.reach(BEFORE)
-        if tape and (turn := tape.get(passage.step)) and turn.answers(request, world):
+        if tape and (turn := tape.get(passage.step)) and turn.answers(request):
             response = turn.played(request, world)
             if request.stream and response.message.text:
                 request.stream.write(response.message.text)

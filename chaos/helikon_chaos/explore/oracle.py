@@ -39,6 +39,10 @@ class Failure:
         """Of the last fault to fire."""
         return list(self.execution.fired.values())[-1]
 
+    @property
+    def fault(self) -> FaultKind:
+        return self.schedule.crashes[list(self.execution.fired)[-1]].fault
+
 
 class Oracle:
     def __init__(self, conditions: Conditions, baseline: Execution, concurrency: int) -> None:

@@ -12,6 +12,7 @@ class Progress:
     planned: int
     failing: int
     seconds: float
+    """Since the first schedule began."""
 
     def __str__(self) -> str:
         left = self.seconds / self.done * (self.planned - self.done)

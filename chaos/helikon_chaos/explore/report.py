@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from helikon_chaos.explore.findings import Finding
 from helikon_chaos.explore.schedule import Schedule, Sighting
@@ -28,7 +28,7 @@ class Report:
     """Of a replay, to look up in Temporal's UI."""
     replay_command: str = ""
     """With a schedule appended, it runs that one."""
-    secrets: Sequence[str] = field(default=())
+    secrets: Sequence[str] = ()
 
     @property
     def summary(self) -> str:
@@ -46,8 +46,7 @@ class Report:
         return f"{self.replay_command}{shlex.quote(str(finding.schedule))}"
 
     def __repr__(self) -> str:
-        # All of it, because this is what pytest shows for `assert not report.findings, report`.
-        return str(self)
+        return f"<Report: {self.summary}>"
 
     def __str__(self) -> str:
         return "\n\n".join([self.summary, *map(self._account, self.findings), *self.caveats])

@@ -4,10 +4,10 @@ A reply may quote what only the recorded run had: its world's name, or an id tha
 puts this run's own in their place, as the model would have.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -25,8 +25,8 @@ _ID_ARGUMENT = re.compile(r"(^|_)(ids?|key|number|ref)$|Ids?$")
 class Turn:
     response: ModelResponse
     world: str | None = None
-    question: str | None = None
-    """A digest of the agent's tools and input. None fits any."""
+    tools: list[str] | None = None
+    """Those that the model was offered, if that is known."""
     quoted: dict[int, list[str]] = field(default_factory=dict)
     """The ids in each earlier tool result that the reply quotes from, by the result's position."""
 
@@ -38,11 +38,10 @@ class Turn:
                 used -= set(_ids(item.text))
         results = enumerate(map(_ids, _results(request))) if used else ()
         quoted = {position: ids for position, ids in results if used.intersection(ids)}
-        question = _question(request, world) if world else None
-        return cls(response=response, world=world, question=question, quoted=quoted)
+        return cls(response=response, world=world, tools=_tools(request) or None, quoted=quoted)
 
-    def answers(self, request: ModelRequest, world: str) -> bool:
-        return self.question in (None, _question(request, world))
+    def answers(self, request: ModelRequest) -> bool:
+        return self.tools in (None, _tools(request))
 
     def played(self, request: ModelRequest, world: str) -> ModelResponse:
         renamed: dict[str, str] = {}
@@ -55,11 +54,9 @@ class Turn:
 
     def _adapted(self, call: ToolCall, renamed: Mapping[str, str], world: str) -> ToolCall:
         arguments = call.arguments.replace(self.world, world) if self.world else call.arguments
-        try:
-            if renamed:
+        if renamed:
+            with suppress(ValueError):  # not JSON, which the runtime tells the model as it did the first time
                 arguments = json.dumps(_renamed(json.loads(arguments), renamed, ""))
-        except ValueError:
-            pass  # not JSON, which the runtime tells the model as it did the first time
         return replace(call, arguments=arguments)
 
 
@@ -67,14 +64,8 @@ Tape: TypeAlias = Mapping[str, Turn]
 """By step."""
 
 
-def _question(request: ModelRequest, world: str) -> str:
-    first = request.items[0].text if request.items and request.turn == 0 else ""
-    text = repr((request.tools, _WORD.sub(_unless_an_id, first))).replace(world, "")
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
-def _unless_an_id(word: re.Match[str]) -> str:
-    return "" if _WITH_A_DIGIT.search(word[0]) else word[0]
+def _tools(request: ModelRequest) -> list[str]:
+    return sorted(tool.name for tool in request.tools)
 
 
 def _results(request: ModelRequest) -> list[str]:

@@ -1,4 +1,4 @@
-"""Tools with and without idempotency bugs. A comment gives the line and the fault that a finding must name."""
+"""Tools with and without idempotency bugs. A comment gives the line and fault that a finding must name."""
 
 import asyncio
 import fcntl
