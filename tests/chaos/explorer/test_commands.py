@@ -8,7 +8,6 @@ import shlex
 import shutil
 import signal
 import sys
-import textwrap
 import urllib.request
 from dataclasses import replace
 from functools import partial
@@ -23,6 +22,14 @@ from helikon_temporal.testing import ScriptedModel, call
 pytestmark = pytest.mark.chaos
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "refund" / "refund_agent.py"
+USERS_TEST = """
+import pytest, refund_agent
+
+@pytest.mark.chaos
+async def test_refund(chaos):
+    report = await chaos.explore(refund_agent.buggy, faults=["kill"])
+    assert not report.findings, report
+"""
 
 
 @pytest.fixture
@@ -95,15 +102,7 @@ async def test_the_examples_fix_has_no_findings(shell, server):
 
 @pytest.mark.chaos_gate
 async def test_pytest_shows_the_whole_finding_and_a_command_that_replays_it(shell, server, tmp_path):
-    test = """
-        import pytest, refund_agent
-
-        @pytest.mark.chaos
-        async def test_refund(chaos):
-            report = await chaos.explore(refund_agent.buggy, faults=["kill"])
-            assert not report.findings, report
-    """
-    (tmp_path / "test_refund.py").write_text(textwrap.dedent(test))
+    (tmp_path / "test_refund.py").write_text(USERS_TEST)
     output = await shell(f"pytest --chaos-stack={server}", status=1)
     assert "^^^ the worker is killed here" in output
 
@@ -113,8 +112,7 @@ async def test_pytest_shows_the_whole_finding_and_a_command_that_replays_it(shel
 @pytest.mark.chaos_gate
 @pytest.mark.parametrize("program", ["helikon", "pytest"])
 async def test_a_replay_can_keep_the_run_up_in_temporals_ui(start, tmp_path, program):
-    test = "import pytest, refund_agent\n@pytest.mark.chaos\nasync def test(chaos): await chaos.explore(refund_agent.fixed)"
-    (tmp_path / "test_refund.py").write_text(test)
+    (tmp_path / "test_refund.py").write_text(USERS_TEST.replace("buggy", "fixed"))
     process = await start(
         "helikon chaos replay refund_agent:fixed kill@turn-0:after --keep --stack=local"
         if program == "helikon"
