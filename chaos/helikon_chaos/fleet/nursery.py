@@ -73,10 +73,10 @@ class Nursery:
         parcel = Parcel.of(main)
         (channel, childs_end), (status, nurserys_end) = socket.socketpair(), socket.socketpair()
         with childs_end, nurserys_end, log.open("ab") as output, self._lock:
-            Channel(status).send(list(self._preload))  # read by the nursery right after the request
-            self._preload.clear()
             descriptors = [childs_end.fileno(), nurserys_end.fileno(), output.fileno()]
             socket.send_fds(self._requests, [b"+"], descriptors)
+            Channel(status).send(list(self._preload))  # only now: a long list needs a reader to get through
+            self._preload.clear()
         to_child, to_nursery = await AsyncChannel.open(channel), await AsyncChannel.open(status)
         try:
             to_child.send(parcel)
