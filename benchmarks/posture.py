@@ -1,6 +1,7 @@
 """How fast redaction and the guards are, on ordinary and on hostile input: `python benchmarks/posture.py`."""
 
 import asyncio
+import hashlib
 import json
 import sysconfig
 import time
@@ -11,7 +12,7 @@ from helikon_temporal.agents.tools import tool
 from helikon_temporal.posture import Gate, Redactor, WorkerPosture
 
 MB = 1_000_000
-SECRETS = [f"known-{number:02}-9f8e7d6c5b4a" for number in range(20)]
+SECRETS = [hashlib.sha256(bytes([number])).hexdigest()[:32] for number in range(200)]
 HOSTILE_UNITS = [
     "password=",
     "password=a1 ",
@@ -25,6 +26,10 @@ HOSTILE_UNITS = [
     "://a:b",
     "\\",
     "Bearer ",
+    ",password,",
+    "a,password\n",
+    "password a1",
+    "\x1b[0m",
     "-----BEGIN PRIVATE KEY-----\n",
     SECRETS[0][:-1],
     SECRETS[0],
@@ -58,6 +63,9 @@ def ordinary_texts(size):
         "Python source": (source * (size // len(source) + 1))[:size],
         "JSON": json.dumps({"rows": rows}, ensure_ascii=False),
         "JSON with a secret": json.dumps({"rows": rows, "password": "hunter2"}, ensure_ascii=False),
+        "JSON with a cursor in each row": json.dumps(
+            [{**row, "next_page_token": row["sha"]} for row in rows]
+        ),
         "log": log * (size // len(log)),
     }
 

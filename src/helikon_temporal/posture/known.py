@@ -8,8 +8,9 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
-from helikon_temporal.posture.names import Secrecy, looks_like_credential, secrecy_of
+from helikon_temporal.posture.names import Secrecy, secrecy_of
 from helikon_temporal.posture.patterns import find_patterns
+from helikon_temporal.posture.values import looks_like_credential
 
 # Stock passwords and switches. Removing these words from all text would hide nothing and break much.
 _COMMON = re.compile(

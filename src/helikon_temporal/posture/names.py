@@ -18,7 +18,7 @@ def _set(words: str) -> frozenset[str]:
 
 KEY_KINDS = _set(
     "access account admin api app application auth client consumer deploy encryption hmac jwt license "
-    "master priv private secret service session shared sign signing ssh subscription"
+    "master preshared priv private secret service session shared sign signing ssh subscription tls"
 )
 QUALIFIERS = _set(
     "b64 base base64 confirm confirmation data dev hex json live new old pem plain prod production raw "
@@ -39,11 +39,11 @@ _PLAIN_KEYS = _set(
 )
 _FLAGS = _set("allow enable has is need needs no require requires show use")
 _DESCRIPTIONS = _set(
-    "age algorithm arn attempts audience backend budget bytes command count days dir directory disabled "
-    "enabled endpoint env expiration expires expiry field file format hash header helper host id issuer "
-    "label length lifetime limit location manager method minutes mode name param path pattern policy port "
-    "placeholder prefix prompt provider ref regex region required scope seconds size sock source store "
-    "timeout ttl type uri url usage user username var variable version"
+    "age algorithm arn attempts audience backend budget bytes chars command count days dir directory "
+    "disabled enabled endpoint env expiration expires expiry field file format hash header helper host id "
+    "issuer label length lifetime limit location manager method minutes mode name param path pattern policy "
+    "port placeholder prefix prompt provider ref regex region required scope seconds size sock source "
+    "store timeout ttl type uri url usage user username var variable version"
 )
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+")
 
@@ -54,7 +54,12 @@ def secrecy_of(name: str) -> Secrecy:
     words = [word.lower() for word in _WORD.findall(name)]
     while words and (words[-1] in QUALIFIERS or words[-1].isdigit()):
         words.pop()
-    if not words or words[0] in _FLAGS or words[-1] in _DESCRIPTIONS or name == "ClientToken":
+    if (
+        not words
+        or words[0] in _FLAGS
+        or words[-1] in _DESCRIPTIONS
+        or name in ("ClientToken", "existingSecret")
+    ):
         return Secrecy.NONE
     secrecy = _of_last_word(words, capitals=name.isupper())
     if secrecy is Secrecy.NONE and name.isupper():
@@ -81,14 +86,3 @@ def _of_last_word(words: list[str], *, capitals: bool) -> Secrecy:
         return Secrecy.CERTAIN if is_account else Secrecy.POSSIBLE
     is_vague = last in ("auth", "cookie", "credential", "credentials", "jwt", "pass", "pwd")
     return Secrecy.POSSIBLE if is_vague or (capitals and last == "pat") else Secrecy.NONE
-
-
-def looks_like_credential(value: bytes) -> bool:
-    """One word that is not a name: it mixes letters and digits, or is long."""
-    if len(value) < 6 or value.startswith((b"/", b"./", b"~/", b"http", b"0x", b"#")):
-        return False
-    if re.search(rb"[ \[{]", value):
-        return False
-    if re.search(rb"\d", value):
-        return len(value) >= 16 or re.search(rb"[A-Za-z]", value) is not None
-    return len(value) >= 12 and re.fullmatch(rb"[A-Za-z]{20,}|[A-Za-z]+(-[A-Za-z]+)+", value) is not None

@@ -6,56 +6,54 @@ number of times: a quote can have backslashes before it, and a line can end in a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
-from helikon_temporal.posture.names import (
-    KEY_KINDS,
-    QUALIFIERS,
-    Secrecy,
-    looks_like_credential,
-    secrecy_of,
-)
+from helikon_temporal.posture.adjacent import find_adjacent, find_in_columns
+from helikon_temporal.posture.keys import BREAK, GAP, KEY_ENDINGS, QUOTE, Key, Span, compile_linear, end_of
+from helikon_temporal.posture.names import Secrecy
 from helikon_temporal.posture.unquoted import Unquoted
+from helikon_temporal.posture.values import is_placeholder, looks_like_credential, looks_random
 
 MARKER = b"[REDACTED]"
 
-Span: TypeAlias = tuple[int, int]
 
-_QUOTE = rb"""(?:\\{0,15}["'])"""
-_BREAK = rb"(?:\r?\n|(?:\\{1,8}r)?\\{1,8}n)"
-_GAP = rb"(?:[ \t]|" + _BREAK + rb")"
-_KEY_ENDINGS = (
-    rb"(?i:(?:pass(?:words?|wd|phrase)?|pwd|secrets?|token|credentials?|auth|authorization|cookie|jwt"
-    rb"|(?:%s)[_. -]?keys?)(?:[_-]?(?:%s|\d\d?))?)"
-    rb"|_KEY|_PAT|(?:PASSWORD|SECRET|TOKEN|_KEY)(?:_[A-Z0-9]+){1,3}"
-) % ("|".join(sorted(KEY_KINDS)).encode(), "|".join(sorted(QUALIFIERS)).encode())
+# A type annotation, or a value on the next line. Only a quoted value counts after these.
+_BEFORE_LITERAL = rb": ?&?(?:[sS]tr(?:ing)?|Final(?:\[str\])?) ?= ?|(?:%s:| = \()%s%s*" % (QUOTE, BREAK, GAP)
 _SEPARATORS = (
     # {"name": "DB_PASSWORD", "value": ...}, as Kubernetes and AWS list variables; {"password": {"value": ...
-    rb"%(quote)s?(?:,|: ?\{|:)?%(gap)s*%(quote)s?[vV]alue%(quote)s?:[ \t]*"
+    rb"%(quote)s?(?:,|: ?\{|:)?%(gap)s*"
+    rb"(?:%(quote)s(?:[tT]ype|sensitive)%(quote)s: ?(?:%(quote)s\w+%(quote)s|true),%(gap)s*){0,2}"
+    rb"%(quote)s?(?:Parameter)?[vV]alue%(quote)s?:[ \t]*"
+    rb"|%(quote)s +value="  # <property name="password" value="...">
+    rb"|%(before_literal)s"
     rb"|%(quote)s?\]?[ \t]*(?:=>|:=|[:=]|%%3[AD])[ \t]*"
     rb"|>"
-) % {b"quote": _QUOTE, b"gap": _GAP}
+) % {b"quote": QUOTE, b"gap": GAP, b"before_literal": _BEFORE_LITERAL}
 _FLAG = rb"--(?:[a-z]+-){0,3}(?:password|passphrase|secret|token|key) +"
 _SHAPES = (
     rb"\b(?:sk-(?:ant|proj|svcacct|or)-[\w-]{20}|sk-[A-Za-z0-9]{32}|[sr]k_(?:live|test)_\w{16}|gh[pousr]_\w{30}"
-    rb"|github_pat_\w{22}|glpat-[\w-]{20}|xox[abprs]-\d[\w-]{10}|AIza[\w-]{35})"
+    rb"|github_pat_\w{22}|glpat-[\w-]{20}|xox[abprs]-\d[\w-]{10}|AIza[\w-]{35}"
+    rb"|(?:hf|npm)_[A-Za-z0-9]{34})"
 )
-# What only a credential follows: a header's scheme, a header in a list of pairs, curl's user, a .netrc entry.
+# What only a credential follows: a header's scheme, a header in a list of pairs, curl's user, a .netrc entry,
+# a client's password option, SQL, a webhook's address.
 _LEAD_INS = (
     rb"Bearer +|(?i:x-api-key|x-auth-token)%(quote)s, b?%(quote)s"
     rb"| (?:-u|--user) %(quote)s?[A-Za-z][\w.@-]*:|login [\w.@-]+%(gap)s+password +"
-) % {b"quote": _QUOTE, b"gap": _GAP}
-_CANDIDATE = rb"(?:%s)(?:%s)|%s|%s|%s" % (_KEY_ENDINGS, _SEPARATORS, _FLAG, _LEAD_INS, _SHAPES)
+    rb"|(?:mysql(?:dump|admin)?(?: [\w.-]+){0,6} -p|(?:sshpass|login)(?: [\w.@-]+){0,4} -p |requirepass "
+    rb"|redis-cli(?: [\w.-]+){0,4} -a )%(quote)s?|(?:IDENTIFIED BY| PASSWORD) \\{0,15}'"
+    rb"|hooks\.slack\.com/services/\w+/\w+/"
+) % {b"quote": QUOTE, b"gap": GAP}
+_CANDIDATE = rb"(?:%s)(?:%s)|%s|%s|%s" % (KEY_ENDINGS, _SEPARATORS, _FLAG, _LEAD_INS, _SHAPES)
 
-_LONGEST_KEY = 80
-_KEY_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
-_KEY_TAIL = re.compile(rb"(?i:(?:api|secret|private|access) (?=key))?[\w.-]*")
 _SHAPE = re.compile(_SHAPES + rb"[\w-]*+")
+_NEEDS_LITERAL = re.compile(_BEFORE_LITERAL)
 _LEAD_IN = re.compile(_LEAD_INS)
 _CREDENTIAL = re.compile(rb"(?:\w[\w.~+/=!@#$%^*-]*+)?")
-_OPENING = re.compile(rb"""(?:[bru]|SecretStr\()?(\\{0,15})(["'])(?:\2\2(?=[^\s,]))?""")
+_OPENING = re.compile(rb"""(?:[bru]|(?:SecretStr|Some)\()?(\\{0,15})(["'])(?:\2\2(?=[^\s,]))?""")
 _ENDS_A_STRING = re.compile(
     rb"""[,;:)\]}]*+(?:\s|\Z|\\+n)|[)\]}]++\\*["']|[,:]\\*["'\d{\[]|\.\w+\(|\+\w+[+)]"""
 )
@@ -67,9 +65,12 @@ _BARE = re.compile(
 _REST_OF_LINE = re.compile(rb"""(?:[^\s"'\\]++|[ \t]++(?=[^\s#"'\\])|\\++(?![nr"'])|'(?=\w))*+""")
 _COOKIES = re.compile(rb"""(?:[^\r\n"'\\=]++|=(?:\\*+"[^\r\n";]++")?)*+""")
 _SCHEME = re.compile(rb"(?i:basic|bearer|token|digest|negotiate|bot|apikey|key|oauth|aws4-hmac-sha256) +")
-_BLOCK = re.compile(rb"[|>][+-]?%s( ++)" % _BREAK)
-_NEXT_LINE = re.compile(rb"%s( ++)" % _BREAK)
-_LIST_ITEM = re.compile(rb"[\[,]%s*+(?=%s)" % (_GAP, _QUOTE))
+_BLOCK = re.compile(rb"[|>][+-]?%s( ++)" % BREAK)
+_NEXT_LINE = re.compile(rb"%s( ++)" % BREAK)
+_LIST_ITEM = re.compile(rb"[\[,]%s*+(?=%s)" % (GAP, QUOTE))
+_CLOSING_QUOTE = re.compile(QUOTE)
+_INDENTED_WORD = re.compile(rb"%s *+(?:- )?%s?([\w+/=.~-]++)" % (BREAK, QUOTE))
+_URL_TOKEN = re.compile(rb"://([\w-]{20,256}+)(?::|:x-oauth-basic)?@")
 _URL_PASSWORD = re.compile(
     rb""":(?://|\\/\\/)[^\s/:"'\\]{0,128}+:(?!\d{1,5}[/?#,])"""
     rb"""([^\s@"\\:]{0,256}+(?:(?::(?!//)|@(?=[^\s@/?"'\\,]{0,64}+@))[^\s@"\\:]{0,64}+){0,8}+)@"""
@@ -78,30 +79,14 @@ _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----%(gap)s*+"
     rb"((?:%(gap)s*+(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\\"]*+"
     rb"|(?:[\d+>#-]{1,6}(?:[:| \t]|\\t)++|-)?(?:[A-Za-z0-9+/=]|\\/){16,}+"
-    rb"|[A-Za-z0-9+/=]++(?=%(gap)s*+(?:=|-----END))))++)" % {b"gap": _GAP}
+    rb"|[A-Za-z0-9+/=]++(?=%(gap)s*+(?:=|-----END))))++)" % {b"gap": GAP}
 )
+# A whole key whose lines are each wrapped in something, as in grep's output or in source code.
+_KEY_BLOCK = re.compile(rb"PRIVATE KEY-----((?:[^-]++|-(?!----))*+)-{5,6}END")
+_BASE64_LINE = re.compile(rb"(?<!\\)[A-Za-z0-9+/]{32,}+=*+")
 
-_PLACEHOLDER = re.compile(
-    rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin)"
-    rb"|REDACTED|(?:[A-Z]+_)+(?:KEY|PASSWORD|SECRET|TOKEN)"  # the name of a variable
-    rb"|\$[A-Z_][A-Z_\d]*|\$[A-Za-z_]+|\$\d|\$?\{\{.*|\$[{(].*"
-    rb"|[#%]?\{[\w.\[\]()!:' ]*\}?|(?:%(?:\(\w+\))?[srvq]:?)+"
-    rb"|<[\w /|.-]*>?|[*x.\s-]*|\\+n",
-    re.DOTALL,
-)
-_NOT_A_KEY = re.compile(rb"(?:\$\{|:\d{12}:)\Z")  # a shell variable, or part of an ARN
-
-
-def compile_linear(pattern: bytes, *, longest: bool = False) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.longest_match = longest
-    options.never_capture = True
-    options.log_errors = False  # RE2 would print the pattern, which may be made of secrets.
-    options.max_mem = 256 << 20
-    return re2.compile(pattern, options)
+_OFTEN = 16
+_MOST_HIDDEN_KEYS = 8
 
 
 @cache
@@ -112,29 +97,39 @@ def _candidates() -> Any:
 def find_patterns(data: bytes) -> Iterator[Span]:
     """In no order, and they may overlap."""
     yield from (match.span(1) for match in _PRIVATE_KEY.finditer(data))
-    yield from (m.span(1) for m in _URL_PASSWORD.finditer(data) if not _PLACEHOLDER.fullmatch(m[1]))
-    done = 0
-    for candidate in _candidates().finditer(data):
+    for block in _KEY_BLOCK.finditer(data):
+        yield from (line.span() for line in _BASE64_LINE.finditer(data, *block.span(1)))
+    yield from (m.span(1) for m in _URL_PASSWORD.finditer(data) if not is_placeholder(m[1]))
+    yield from (m.span(1) for m in _URL_TOKEN.finditer(data) if re.search(rb"\d[A-Za-z]", m[1]))
+    yield from _find_at_candidates(data)
+    yield from find_adjacent(data)
+    yield from find_in_columns(data)
+
+
+def _find_at_candidates(data: bytes) -> Iterator[Span]:
+    searched, done, hidden = data, 0, 0
+    plain_keys = Counter[bytes]()
+    candidates = _candidates().finditer(searched)
+    while candidate := next(candidates, None):
         start, end = candidate.span()
         if start < done:
             continue
         if shape := _SHAPE.match(data, start):
             spans = [shape.span()]
         elif _LEAD_IN.fullmatch(data, start, end):
-            spans = (
-                [(end, stop)]
-                if looks_like_credential(data[end : (stop := _end(_CREDENTIAL, data, end))])
-                else []
-            )
+            stop = end_of(_CREDENTIAL, data, end)
+            spans = [(end, stop)] if looks_like_credential(data[end:stop]) else []
+        elif (key := Key.at(data, start, end)).secrecy is not Secrecy.NONE:
+            spans = [] if key.is_excused() else list(_Assignment(data, key, end).secrets())
         else:
-            spans = list(_Assignment(data, start, end).secrets())
+            # A key that is in every row, like `next_page_token`, is hidden from the rest of the search.
+            plain_keys[word := key.delimited(data)] += 1
+            if word and plain_keys[word] == _OFTEN and hidden < _MOST_HIDDEN_KEYS:
+                searched = searched.replace(word, word[:1] + b"x" * len(key.name) + word[-1:])
+                candidates, hidden = _candidates().finditer(searched, end), hidden + 1
+            continue
         yield from spans
         done = spans[-1][1] if spans else done
-
-
-def _end(pattern: re.Pattern[bytes], data: bytes, start: int, most: int = 1 << 40) -> int:
-    match = pattern.match(data, start, start + most)
-    return match.end() if match else start
 
 
 class _Assignment:
@@ -143,24 +138,14 @@ class _Assignment:
     # A value is judged by its beginning, so that a rejected one costs little however long it is.
     _GLANCE = 256
 
-    def __init__(self, data: bytes, hit: int, value_start: int) -> None:
+    def __init__(self, data: bytes, key: Key, value_start: int) -> None:
         self._data = data
         self._start = value_start
-        window = data[max(hit - _LONGEST_KEY, 0) : hit]
-        self._before = window.rstrip(_KEY_BYTES)
-        key_end = min(_end(_KEY_TAIL, data, hit, _LONGEST_KEY), value_start)
-        self._key = window[len(self._before) :] + data[hit:key_end]
-        if self._before.endswith(b"\\") and self._key.startswith((b"n", b"t", b"r")):
-            self._before, self._key = self._before + self._key[:1], self._key[1:]
-        elif self._before.endswith(b"%"):
-            self._key = self._key[2:]
-        self._separator = data[key_end:value_start]
-        self._secrecy = secrecy_of(self._key.decode())
+        self._before, self._key, self._secrecy = key.before, key.name, key.secrecy
+        self._separator = data[key.end : value_start]
 
     def secrets(self) -> Iterator[Span]:
         data, start = self._data, self._start
-        if self._secrecy is Secrecy.NONE or _NOT_A_KEY.search(self._before[-14:]):
-            return
         if self._separator == b">":
             yield from self._element()
         elif opening := _OPENING.match(data, start):
@@ -171,7 +156,9 @@ class _Assignment:
             yield from self._list()
         elif self._secrecy is Secrecy.CERTAIN and (block := _BLOCK.match(data, start)):
             yield from self._block(block)
-        else:
+        elif _INDENTED_WORD.match(data, start):
+            yield from self._lines_below()
+        elif not _NEEDS_LITERAL.fullmatch(self._separator):
             yield from self._bare()
 
     def _literal(self, start: int, end: int) -> Iterator[Span]:
@@ -180,10 +167,10 @@ class _Assignment:
             yield start, end
 
     def _after_scheme(self, start: int) -> int:
-        return _end(_SCHEME, self._data, start) if self._key.lower().endswith(b"authorization") else start
+        return end_of(_SCHEME, self._data, start) if self._key.lower().endswith(b"authorization") else start
 
     def _is_secret(self, value: bytes) -> bool:
-        if _PLACEHOLDER.fullmatch(value) or _SCHEME.fullmatch(value + b" "):
+        if is_placeholder(value) or _SCHEME.fullmatch(value + b" "):
             return False
         return self._secrecy is Secrecy.CERTAIN or looks_like_credential(value) or self._is_cookie(value)
 
@@ -208,25 +195,32 @@ class _Assignment:
 
     def _block(self, block: re.Match[bytes]) -> Iterator[Span]:
         """YAML's `key: |` and the indented lines under it."""
-        end = _end(_REST_OF_LINE, self._data, block.end())
+        end = end_of(_REST_OF_LINE, self._data, block.end())
         while (line := _NEXT_LINE.match(self._data, end)) and len(line[1]) >= len(block[1]):
-            end = _end(_REST_OF_LINE, self._data, line.end())
+            end = end_of(_REST_OF_LINE, self._data, line.end())
         if end > block.end():
             yield block.end(), end
 
+    def _lines_below(self) -> Iterator[Span]:
+        """A YAML list, or a value on a line of its own."""
+        position = self._start
+        while (line := _INDENTED_WORD.match(self._data, position)) and looks_random(line[1]):
+            yield line.span(1)
+            position = end_of(_CLOSING_QUOTE, self._data, line.end())
+
     def _bare(self) -> Iterator[Span]:
         data, start = self._data, self._after_scheme(self._start)
-        glance = data[start : _end(_BARE, data, start, self._GLANCE)]
+        glance = data[start : end_of(_BARE, data, start, self._GLANCE)]
         word = glance.rstrip(b",;:)]}.") or glance
         end = start + len(word)
         value = Unquoted(self._before, self._key, self._separator, word, data[end : end + self._GLANCE])
         if self._is_cookie(word):
-            yield start, _end(_COOKIES, data, start)
+            yield start, end_of(_COOKIES, data, start)
         elif not word.startswith(MARKER[:-1]) and self._is_secret(word) and not value.is_code_or_prose():
             if value.fills_its_line():
-                yield start, _end(_REST_OF_LINE, data, start)
+                yield start, end_of(_REST_OF_LINE, data, start)
             else:
-                yield start, end if len(glance) < self._GLANCE else _end(_BARE, data, start)
+                yield start, end if len(glance) < self._GLANCE else end_of(_BARE, data, start)
 
 
 def _closing(data: bytes, opening: re.Match[bytes]) -> int:

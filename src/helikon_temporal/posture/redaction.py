@@ -4,17 +4,22 @@ import json
 import os
 import re
 import traceback
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import accumulate
+from typing import Any
 
+from helikon_temporal.posture.keys import Span, compile_linear
 from helikon_temporal.posture.known import decode, encode, secrets_in, spellings_of
-from helikon_temporal.posture.patterns import MARKER, Span, compile_linear, find_patterns
+from helikon_temporal.posture.patterns import MARKER, find_patterns
 from helikon_temporal.posture.settings import WorkerPosture, validate
 
 REDACTED = MARKER.decode()
 
 _MOST_PASSES = 3
 _JSON_START = re.compile(r'\s*[{\["]')
+_ESCAPED_ESCAPE = re.compile(rb"\\(?:u00|x)1b")
 _SCALAR_BYTES = frozenset(b"0123456789+-.Eaeflnrstu")
 
 
@@ -35,10 +40,10 @@ class Redactor:
             return text
         data = original = encode(text)
         is_json = cache(lambda: _is_json(text))
-        data = _without(self._find_known(data), data, is_json)
+        data = _without(_in_colour_too(self._find_known, data), data, is_json)
         # Removing one value can change how its neighbour reads, so look again until nothing changes.
         for _ in range(_MOST_PASSES):
-            data, before = _without(find_patterns(data), data, is_json), data
+            data, before = _without(_in_colour_too(find_patterns, data), data, is_json), data
             if data is before:
                 break
         return text if data is original else decode(data)
@@ -53,6 +58,23 @@ class Redactor:
 
 def _literal(data: bytes) -> bytes:
     return re.sub(rb"\W", lambda match: b"\\x%02x" % match[0][0], data)
+
+
+def _in_colour_too(find: Callable[[bytes], Iterable[Span]], data: bytes) -> Iterator[Span]:
+    """A terminal's colour codes can stand between a key and its value, or inside either."""
+    if b"\x1b" not in data and not _ESCAPED_ESCAPE.search(data):
+        yield from find(data)
+        return
+    codes = [code.span() for code in _colour_codes().finditer(data)]
+    shifts = [0, *accumulate(end - start for start, end in codes)]
+    places = [start - shift for (start, _), shift in zip(codes, shifts, strict=False)]
+    for start, end in find(_edited(data, ((code, b"") for code in codes))):
+        yield start + shifts[bisect_right(places, start)], end + shifts[bisect_left(places, end)]
+
+
+@cache
+def _colour_codes() -> Any:
+    return compile_linear(rb"(?:\x1b|\\+(?:u00|x)1b)\[[\d;]*[mK]")
 
 
 def _without(found: Iterable[Span], data: bytes, is_json: Callable[[], bool]) -> bytes:

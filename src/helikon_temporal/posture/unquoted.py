@@ -43,6 +43,8 @@ class Unquoted:
             return word.startswith(b"=") or (self.key.endswith(b"PWD") and word.startswith(b"/"))
         if _EXPRESSION.fullmatch(word) or _KEYWORD.fullmatch(word) or self.before.endswith(b"/"):
             return True
+        if self.key == b"PASS" and word.startswith((b"Test", b"test_")):
+            return True
         if self.separator.endswith(b"= "):
             return self._is_statement()
         if self.separator == b": " and len(word) > 16 and _TYPE.fullmatch(word):

@@ -4,6 +4,8 @@ import base64
 import html
 import json
 import os
+from functools import reduce
+from pathlib import Path
 from urllib.parse import quote_plus
 
 import pytest
@@ -15,106 +17,7 @@ from helikon_temporal.posture import REDACTED, Redactor, WorkerPosture
 KNOWN = "k9/\"é\\ <'+Zq7x&w"
 PEM_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
 
-# The secret is between « and »; ⏎ is a line break.
-SECRETS = (
-    r"""
-API_KEY=«abc123»
-export DB_PASSWORD="«correct horse»"⏎export PORT=1
-POSTGRES_PASSWORD=«password»⏎PORT=1
-SMTP_PASS=«p@ss,w;rd&x(1»
-GITHUB_TOKEN_CI=«a1b2c3d4»
-SECRET_KEY_BASE=«0a1b2c3d»
-STRIPE_KEY=«a1b2c3d4e5»
-password=«swordfish»
-password = «swordfish»
-aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCY»
-spring.datasource.password=«hunter2»
-db:⏎  password: «swordfish»⏎  port: 5432
-db:⏎  password: «correct horse battery» # old⏎  port: 5432
-  - client_secret: '«a b»'
-api_key: |⏎  «line1⏎  line2»⏎next: 1
-- name: DB_PASSWORD⏎  value: «hunter2»
-{"name": "DB_PASSWORD", "value": "«hunter2»"}
-{"password": "«a\"b\\»", "user": "bob"}
-{"accessToken":"«abc»","expires_in":3600}
-{"token": "«9f8e7d6c5b4a»"}
-{"api_keys": ["«one»", "«two»"], "n": 2}
-{"Authorization": "Bearer «abc»"}
-{'secret': '«s3»', 'n': 1}
-Settings(user='bob', password='«it»')
-config["api_key"] = "«abc»"
-:password => "«abc»"
-login failed (user=bob, password=«hunter2»).
-Invalid API key: «a1b2c3d4e5»
-Authorization: Basic «dXNlcjpwYXNz»⏎Host: example.invalid
-curl -H "X-Api-Key: «abc123»" example.invalid
-curl -u bob:«hunter2» example.invalid
-[('authorization', 'Bearer «eyJhbGciOi.eyJzdWIi.c2ln1»')]
-[('x-api-key', '«a1b2c3d4»')]
-Cookie: «sid="abc"; theme=dark»⏎Host: x
-postgres://app:«hunter2»@db:5432/app
-redis://:«p@ss:w0rd»@cache/0 amqp://u:«ab/cd»@cache/0
-GET /v1?access_token=«abc123»&page=2
-next=%2Fa%3Fapi_key%3D«abc123»%26page%3D2
-Server=db;Password=«swordfish»;Database=app
-mysql --password «hunter2» --host db
-mysql --password=«hunter2» --host db
-//registry.example.invalid/:_authToken=«a1b2c3d4»
-machine example.invalid login bob password «hunter2»
-<password>«hunter2»</password>
------BEGIN RSA PRIVATE KEY-----⏎«PEM⏎PEM⏎Ab1=»⏎-----END RSA PRIVATE KEY-----⏎done
------BEGIN PRIVATE KEY-----⏎«PEM⏎PEM»
-""".replace("PEM", PEM_LINE)
-    + f"pushed with «{'ghp' + '_' + 'a1' * 18}» today"
-)
-
-ORDINARY = r"""
-{"input_tokens": 120, "max_tokens": 4096, "token_count": 7, "token_type": "bearer"}
-{"next_page_token": "CiAKGjBpNDd2Nmp2", "NextToken": "a1b2c3d4e5", "continuationToken": "a1b2c3d4"}
-GET /items?pageToken=CiAKGjBpNDd2&page_token=a1b2c3d4
-{"id": "550e8400-e29b-41d4-a716-446655440000", "sha": "da39a3ee5e6b4b0d3255bfef95601890afd80709"}
-{"key": "PROJ-1234", "idempotency_key": "a1b2c3d4e5", "public_key": "a1b2c3d4e5", "api_key_id": "k1"}
-{"token": "hello", "logprob": -0.1, "eos_token": "</s>"}
-{"password": null, "secret": true, "has_password": "yes", "api_key": ""}
-{"password": {"type": "string"}, "required": ["password", "token"]}
-["Password: ", "x"]
-{"tests": {"pass": 1200, "fail": 0}, "author": "bob1234", "bypass": "a1b2c3d4"}
-api_key = os.environ["API_KEY"]
-API_KEY = os.getenv("API_KEY")
-const token = process.env.GITHUB_TOKEN;
-self.password = password
-client = Client(api_key=api_key, password=settings.password)
-password = getpass("Password: ")
-url = base + "?api_key=" + key + "&x=1"
-def login(user: str, password: str, token: Optional[str] = None):
-    password: SecretStr
-  password: string;
-if password == expected:
-const privateKey = bufToB64Url(pair.key); const token = error62;
-ENV_API_KEY = "ANTHROPIC_API_KEY"
-    private_key=private_key_bytes,
-function f({password:e,rawPassword:t}){}
-METADATA_KEY = "__root_validator_config__"
-    refresh_token: refreshToken
-creds["access_token"] = renewed
-    password: The password to log in with.
-headers = {"Authorization": f"Bearer {token}"}
-headers = {"Authorization": "Bearer " + token}
-PASSWORD=$DB_PASSWORD TOKEN=${TOKEN:-} SECRET=$(cat file)
-token: ${{ secrets.GITHUB_TOKEN }}
-API_KEY=<your key>
-API_KEY=⏎PORT=1
-PASSWORD_FILE=/run/secrets/db TOKEN_TTL=3600 MAX_TOKENS=100000 PWD=/srv/app1
-postgres://app:${PASSWORD}@db/app https://example.invalid:8080/a@b git@example.invalid:a/b.git
-SyntaxError: Unexpected token: identifier
-Invalid password: must be longer.
-cat: /etc/passwd: Permission denied
-arn:aws:secretsmanager:eu-west-1:123456789012:secret:prod/db-a1B2c3
-Use --password to set it. Bearer tokens expire.
-docker run -u 1000:1000 image
-if line.startswith("-----BEGIN PRIVATE KEY-----"):
------BEGIN CERTIFICATE-----⏎PEM⏎-----END CERTIFICATE-----
-""".replace("PEM", PEM_LINE)
+SHORTHAND = {"⏎": "\n", "→": "\t", "␛": "\x1b", "§": "Zq7mK2vX9pLw4Rt8", "PEM": PEM_LINE}
 
 ESCAPINGS = {
     "plain": str,
@@ -128,8 +31,10 @@ ESCAPINGS = {
 seeded = settings(derandomize=True, deadline=None, max_examples=500, database=None)
 
 
-def table(text):
-    return [line.replace("⏎", "\n") for line in text.strip("\n").split("\n")]
+def table(name):
+    """One text a line, in shorthand. A secret is between « and »."""
+    lines = (Path(__file__).parent / "tables" / name).read_text(encoding="utf-8").splitlines()
+    return [reduce(lambda text, pair: text.replace(*pair), SHORTHAND.items(), line) for line in lines]
 
 
 def redactor(*extra_secrets, **environment):
@@ -142,7 +47,7 @@ redact = redactor(KNOWN, "20240229")
 
 
 @pytest.mark.parametrize("escape", ESCAPINGS.values(), ids=ESCAPINGS)
-@pytest.mark.parametrize("marked", table(SECRETS))
+@pytest.mark.parametrize("marked", table("secrets.txt"))
 def test_a_secret_is_found_by_its_key_or_shape_and_only_it_goes(marked, escape):
     parts = escape(marked).replace("»", "«").split("«")
     expected = REDACTED.join(parts[::2])
@@ -151,7 +56,7 @@ def test_a_secret_is_found_by_its_key_or_shape_and_only_it_goes(marked, escape):
 
 
 @pytest.mark.parametrize("escape", ESCAPINGS.values(), ids=ESCAPINGS)
-@pytest.mark.parametrize("text", table(ORDINARY))
+@pytest.mark.parametrize("text", table("ordinary_output.txt"))
 def test_ordinary_data_is_left_alone(text, escape):
     assert redact(escape(text)) == escape(text)
 
@@ -162,6 +67,22 @@ def test_ordinary_data_is_left_alone(text, escape):
 )
 def test_a_known_secret_goes_in_any_spelling(spell):
     assert "Zq7x" not in redact(spell(f"a {KNOWN} b"))
+
+
+def test_a_known_secret_goes_when_grep_has_coloured_a_part_of_it():
+    assert redactor("plum-47-tree")("a plum-\x1b[31m47\x1b[m-tree b") == f"a {REDACTED} b"
+
+
+def test_a_saved_csv_file_loses_its_secret_column_inside_json_too():
+    text = json.dumps(
+        {"a": 1, "out": "\ufeffUser,Secret access key\r\nZoë,a1b2c3d4\r\nbo,a1b2c3d4", "b": "c"}
+    )
+    assert redact(text) == text.replace("a1b2c3d4", REDACTED)
+
+
+def test_secrets_are_still_found_among_many_page_cursors():
+    rows = [{"page_token": "a1b2c3d4", "has_password": "x", "it_has_password": "hunter2"}] * 100
+    assert redact(json.dumps(rows)) == json.dumps(rows).replace("hunter2", REDACTED)
 
 
 @pytest.mark.parametrize("user", ["", "a:", "ab:", "abc:"])
@@ -241,6 +162,7 @@ FRAGMENTS = [
     *"=:,;\"'\\{}[](|<>&@",
     *["password", "TOKEN", "api_key", "Authorization", "Cookie", "value", "\\n", "://"],
     *["Bearer ", " ", ": ", "\n", "abc123", "word", "é", "\ud800", "😀", "20240229", KNOWN, REDACTED],
+    *["\t", "\x1b[0m", "aB1cD2eF3gH4", "id,password\n", "|api_key|\n|---|\n"],
 ]
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join)
 documents = st.recursive(
