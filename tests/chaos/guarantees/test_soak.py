@@ -11,7 +11,7 @@ from helikon_chaos import Scenario, Soak
 from helikon_chaos.record import Kind
 from helikon_temporal import LlmAgent, ModelError, RunConfig, RunResult, WorkerPosture, limits, tool
 from helikon_temporal.testing import FunctionModel, call
-from tests.chaos.shop import reporting, results, usual_tools
+from tests.chaos.shop import SECOND, reporting, results, usual_tools
 
 pytestmark = pytest.mark.chaos
 
@@ -82,12 +82,26 @@ def any_request(dice):
     }
 
 
+under_load = Scenario(
+    agent=busy_shop,
+    input="[]",
+    worker={"ctx_factory": tenant, "posture": WorkerPosture(extra_secrets=[SECRET])},
+    secrets=[SECRET],
+)
+
+
+async def test_a_short_soak_starts_every_run_and_fires_its_faults(chaos):
+    async with chaos.trial(under_load, workers=4, patience=240 * SECOND) as trial:
+        await Soak(runs=12, concurrency=4, request=any_request).drive(trial, seed=1)
+
+    assert len(trial.outcome.evidence.endings) == 12
+    assert trial.outcome.held("G1", "G9", "progress", "replay", "faults")
+
+
 @pytest.mark.chaos_gate
 @pytest.mark.timeout(0)  # the soak gives up on a run that does not end
 async def test_soak(chaos):
-    worker = {"ctx_factory": tenant, "posture": WorkerPosture(extra_secrets=[SECRET])}
-    scenario = Scenario(agent=busy_shop, input="[]", worker=worker, secrets=[SECRET])
-    outcome = await chaos.soak(scenario, Soak(runs=1000, request=any_request))
+    outcome = await chaos.soak(under_load, Soak(runs=1000, request=any_request))
 
     endings = outcome.evidence.endings.values()
     faults = outcome.evidence.of(Kind.FAULT)

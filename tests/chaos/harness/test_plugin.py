@@ -56,13 +56,22 @@ def test_a_failure_shows_the_timeline_and_a_line_that_reruns_it(project, shared_
     assert "1 failed in" in project.pytest(*arguments)
 
 
-def test_a_missing_toxiproxy_skips_loudly_and_fails_the_gate(project, shared_server):
+def test_a_skip_or_an_unknown_is_loud_and_fails_the_gate(project, shared_server):
     project.write("""
+        from temporalio.service import RPCError, RPCStatusCode
+
         async def test_network(chaos):
             await chaos.run(shop, Partition(during("charge")))
 
         async def test_server(chaos):
             await chaos.run(shop, RestartServer(during("charge")))
+
+        async def test_unreadable(chaos, monkeypatch):
+            async def refuse(*_):
+                raise RPCError("gone", RPCStatusCode.UNAVAILABLE, b"")
+
+            monkeypatch.setattr("helikon_chaos.outcome.fetch_histories", refuse)
+            await chaos.run(shop)
 
         @pytest.mark.chaos_gate
         def test_long():
@@ -71,10 +80,12 @@ def test_a_missing_toxiproxy_skips_loudly_and_fails_the_gate(project, shared_ser
     missing = {"TOXIPROXY_BIN": str(Path(project.folder, "missing"))}
 
     everyday = project.pytest(shared_server, **missing)
-    assert "2 skipped, 1 deselected" in everyday
+    assert "1 passed, 2 skipped, 1 deselected" in everyday
+    assert "G1 unknown: no history could be read" in everyday
     assert "1 skipped. NETWORK FAULTS WERE NOT TESTED" in everyday
     assert "1 skipped. SERVER FAULTS WERE NOT TESTED" in everyday
 
     gate = project.pytest(shared_server, "--chaos-gate", **missing)
-    assert "2 failed, 1 passed" in gate
+    assert "3 failed, 1 passed" in gate
+    assert "The gate accepts no unknown" in gate
     assert "The gate accepts no skip" in gate

@@ -2,13 +2,17 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Literal
 
 import pytest
 
+from helikon_chaos import Kill, Scenario, during
+from helikon_temporal import LlmAgent, tool
 from helikon_temporal.agents.items import ToolResult, UserMessage
 from helikon_temporal.agents.output import output_schema, parse_output
 from helikon_temporal.errors import ModelError
+from tests.chaos.shop import ledger, write
 from tests.integration.models.provider import APIS, WEATHER, ask
 
 BASE_URL = os.environ.get("HELIKON_TEST_BASE_URL", "").rstrip("/")
@@ -68,3 +72,40 @@ async def test_a_prompt_past_the_context_window_is_not_retryable(api, stream):
         await real_model(api, 16).respond(ask(UserMessage("word " * 300_000), stream=stream))
 
     assert (raised.value.status, raised.value.retryable) == (400, False)
+
+
+class OneCall:
+    """Offers tools in the first turn only: a weak model calls whatever it is offered, and then rambles."""
+
+    def __init__(self, model):
+        self._model = model
+
+    async def respond(self, request):
+        if request.turn == 0:
+            return await self._model.respond(request)
+        return replace(await self._model.respond(replace(request, tools=())), cut_off=False)
+
+
+@pytest.mark.chaos
+@every_api
+async def test_a_run_survives_a_kill_inside_the_tool_that_the_model_called(api, chaos):
+    def make_agent(world):
+        @tool
+        def get_weather(ctx, city: str) -> str:
+            """Get the weather in a city."""
+            write(world, ctx.idempotency_key)
+            return "Sunny"
+
+        model = OneCall(real_model(api, 100))
+        return LlmAgent(name="forecaster", model=model, tools=[get_weather])
+
+    scenario = Scenario(agent=make_agent, input=QUESTION.text, observe=ledger)
+    outcome = await chaos.run(scenario, Kill(during("get_weather")))
+
+    calls = outcome.calls()
+    assert [call.step.id for call in calls] == ["turn-0", "turn-0-call-0", "turn-0-call-0", "turn-1"]
+    assert calls[1].worker != calls[2].worker
+    assert (len(outcome.observed), len(set(outcome.observed))) == (2, 1)
+    assert outcome.result.final_output
+    assert outcome.result.usage.requests == 2
+    assert outcome.held("G1", "G2", "replay")
