@@ -97,7 +97,9 @@ class Chaos:
         for option in ("stack", "soak"):
             if (value := config.getoption(f"chaos_{option}")) not in (None, "auto"):
                 words.append(f"--chaos-{option}={value}")
-        return shlex.join(words + ["--chaos-gate"] * config.getoption("chaos_gate"))
+        if config.getoption("chaos_gate"):
+            words.append("--chaos-gate")
+        return shlex.join(words)
 
     async def _conclude(self, trial: Trial, observed: Any, violates: str | None) -> Outcome:
         trial.outcome = outcome = await judge(trial, observed)

@@ -44,7 +44,8 @@ class Point:
         )
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.moment, self.target, self.attempt and f"attempt {self.attempt}")))
+        attempt = f"attempt {self.attempt}" if self.attempt else None
+        return " ".join(filter(None, (self.moment, self.target, attempt)))
 
 
 def before(target: str | None = None, *, attempt: int | None = None) -> Point:

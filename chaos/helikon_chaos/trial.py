@@ -169,7 +169,7 @@ class Trial:
         async with AsyncExitStack() as cleanup:
             cleanup.push_async_callback(self._close)
             try:
-                async with asyncio.timeout(patience and patience.total_seconds()) as self._deadline:
+                async with asyncio.timeout(patience.total_seconds() if patience else None) as self._deadline:
                     await self._open(workers)
                     yield self
             except TimeoutError:

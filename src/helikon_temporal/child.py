@@ -49,7 +49,8 @@ async def run_agent(
     except RunError as error:
         outcome = as_entry(error)
     failure = as_error(outcome, run_id)
-    failing = _failing(type(failure))(str(failure), run_id=run_id, usage=failure.usage, **failure.details)
+    error_type: type = type(failure)
+    failing = _failing(error_type)(str(failure), run_id=run_id, usage=failure.usage, **failure.details)
     raise failing from wire.as_failure(outcome)
 
 

@@ -34,8 +34,10 @@ class Site:
     record: Path
 
     async def connect(self, scenario: Scenario, identity: str = "caller") -> Client:
-        options = resolve(scenario.client, self.world) | {"identity": identity}
-        return await Client.connect(self.address, **{"namespace": self.namespace, **options})
+        options = resolve(scenario.client, self.world)
+        options.setdefault("namespace", self.namespace)
+        options["identity"] = identity
+        return await Client.connect(self.address, **options)
 
 
 def run_worker(
