@@ -93,7 +93,8 @@ class Chaos:
     def rerun(self) -> str:
         """A line to paste that runs this test again."""
         config = self.request.config
-        words = ["pytest", config.cwd_relative_nodeid(self.request.node.nodeid), f"--chaos-seed={self.seed}"]
+        test = str(config.cwd_relative_nodeid(self.request.node.nodeid))
+        words = ["pytest", test, f"--chaos-seed={self.seed}"]
         for option in ("stack", "soak"):
             if (value := config.getoption(f"chaos_{option}")) not in (None, "auto"):
                 words.append(f"--chaos-{option}={value}")
