@@ -5,6 +5,7 @@ in each worker    tracing      the lines that a tool executes
                   tape         model turns, recorded once and replayed
 in the harness    schedule     crash points and faults, and their short text form
                   execution    one run under one schedule
+                  observation  what `observe` returned, kept and compared
                   oracle       the fault-free runs, and whether another run agrees with them
                   explorer     which schedules to run, in which order
                   search       seeded schedules of several faults, and shrinking

@@ -13,6 +13,7 @@ from typing import Any
 
 from helikon_chaos.explore import lookout
 from helikon_chaos.explore.lookout import AtTarget, Lookout, Passed, Recorded
+from helikon_chaos.explore.observation import observe
 from helikon_chaos.explore.schedule import Crash, FaultKind, Schedule, Sighting
 from helikon_chaos.explore.tape import Tape, Turn
 from helikon_chaos.fleet import Stop, Worker
@@ -23,24 +24,12 @@ from helikon_chaos.scenario import Options, Scenario, resolve
 from helikon_chaos.trial import Trial
 from helikon_temporal import ApprovalRequested, PendingApproval, RunHandle
 from helikon_temporal.durable.rescue import report_lost, unstick
-from helikon_temporal.errors import describe
 
 # Losses are reported at once, so heartbeats are only a net. Short ones would time out on a busy machine.
 _HEARTBEAT_INTERVAL = timedelta(seconds=5)
 _SLACK_SECONDS = 120
 # A step also runs hooks and reads history, so it gets longer than a tool before it counts as blocked.
 _STEP_TO_TOOL = 3
-
-
-@dataclass(frozen=True)
-class Unobservable:
-    """In place of an observation, when `observe` raised."""
-
-    kind: str
-    error: Exception = field(compare=False)
-
-    def __repr__(self) -> str:
-        return f"<observe raised {describe(self.error)!r}>"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +70,16 @@ class Execution:
     @property
     def unfired(self) -> list[Crash]:
         return [crash for index, crash in enumerate(self.schedule.crashes) if index not in self.fired]
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """By step, the tools that a recorded turn called and that never began."""
+        return {
+            step: call.name
+            for turn, recorded in self.turns.items()
+            for index, call in enumerate(recorded.response.message.calls)
+            if (step := f"{turn}-call-{index}") not in self.passed
+        }
 
 
 async def execute(conditions: Conditions, schedule: Schedule) -> Execution:
@@ -127,10 +126,7 @@ class _Conductor:
         if isinstance(ending := trial.endings[handle.run_id], Exception):
             execution.error = ending
         execution.seconds = time.monotonic() - started
-        try:
-            execution.observed = await trial.observe()
-        except Exception as error:
-            execution.observed = Unobservable(type(error).__name__, error)
+        execution.observed = await observe(trial)
         return execution
 
     def _hear(self, stop: Stop) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Sized
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -123,7 +123,18 @@ class _Exploration:
             missed := [s for s in untried if s in self._runs and s.crashes[0].point.visit == 1]
         ):
             raise ChaosError(f"The tools take another path from run to run. Never fired: {listed(missed)}")
+        if not self._failures and await self.oracle.sees_no_effect():
+            self._doubt(points)
         return replace(self._report(findings, points), untried=untried, flaky=flaky)
+
+    def _doubt(self, points: Sequence[Sighting]) -> None:
+        """A run that changes nothing may be right, as a refusal is. One whose tools all raise is broken."""
+        blind, raised = "`observe` returns the same after the run as before it", self.oracle.baseline.raised
+        tools = {sighting.tool for sighting in points if sighting.tool}
+        if tools and tools <= {tool for tool, _ in raised}:
+            errors = ", ".join(f"{tool} raised {error}" for tool, error in sorted(raised))
+            raise ChaosError(f"Nothing was checked. Without any fault, {errors}, and {blind}")
+        self._notes.append(f"{blind}. Does it see what the tools do?")
 
     async def _search(self, points: Sequence[Sighting], survived: Sequence[Schedule]) -> None:
         settings, walked = self._settings, set()
@@ -214,8 +225,10 @@ class _Exploration:
             "an error, and may call the tool again under a new key."
             for (tool, error), schedule in self._raised.items()
         ]
-        if (seen := self.oracle.baseline.observed) is None or (isinstance(seen, Sized) and not len(seen)):
-            notes.append(f"Without a fault, `observe` returned {seen!r}. Does it see what the tools do?")
+        notes += [
+            f"Not tried: {tool} in {step}, which never ran: it is unknown, has bad arguments or was denied."
+            for step, tool in self.oracle.baseline.refused.items()
+        ]
         if unsteady := self.oracle.unsteady:
             notes.append(
                 f"Not tried: {counted(unsteady, 'crash point')} that only some fault-free runs passed."

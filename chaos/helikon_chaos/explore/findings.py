@@ -52,6 +52,11 @@ class Finding:
         """The last line that ran before the fault, or else the first that was about to."""
         return self.sighting.previous or self.sighting.line
 
+    @property
+    def callers(self) -> tuple[Line, ...]:
+        """If `line` is in a helper, the lines that led there. The tool's own is first."""
+        return self.sighting.callers
+
     def __repr__(self) -> str:
         return f"<Finding: {self.summary}>"
 
@@ -72,6 +77,7 @@ _MARKS = {
 def _summary(sighting: Sighting, fault: FaultKind, earlier: int) -> str:
     if sighting.previous:
         where = f"after {shown(sighting.previous)}"
+        where += f", called from {shown(sighting.callers[0])}" if sighting.callers else ""
     elif sighting.line:
         where = f"before {shown(sighting.line)}"
     else:

@@ -4,11 +4,12 @@ import asyncio
 import inspect
 import os
 import socket
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from types import CodeType
+from typing import Any, TypeAlias
 
 from temporalio import activity, worker
 
@@ -23,8 +24,11 @@ from helikon_temporal.agents.tools import Tool
 MOMENT = "exploring"
 UNPLUGGED = "unplugged"
 
-# The sampling rule for loops: of a line's visits in one call, the first two and the last.
+# The sampling rule for loops: of a line's visits from one line of the tool, the first two and the last.
 _FIRST_VISITS = 2
+
+# A sighting's parts. A hot loop makes millions, and few are kept.
+_Passing: TypeAlias = tuple[str, int, Line | None, Line | None, tuple[Line, ...]]
 
 
 @dataclass(frozen=True)
@@ -58,36 +62,50 @@ class _Passage:
         self.watched = bool(self._targets or not lookout.targets)
         self._places: dict[Line, str] = {}
         self._visits: dict[str, int] = {}
-        self._sampled: dict[tuple[str, int], tuple[str, int, Line | None, Line | None]] = {}
-        self._previous: Line | None = None
+        self._rounds: dict[Hashable, int] = {}
+        self._sampled: dict[Hashable, _Passing] = {}
+        self._previous: tuple[Line | None, tuple[Line, ...]] = None, ()
+        self._root: CodeType | None = None
+        self._in_tool: tuple[Line, ...] = ()
+        """Where the tool's own task or thread is, which stands for the callers of those that it starts."""
 
     @property
     def began(self) -> bool:
         return BEFORE in self._visits
 
-    def on_line(self, line: Line) -> None:
+    def on_line(self, line: Line, descent: tracing.Descent) -> None:
         if line not in self._places:
             self._places[line] = str(line)
-        self.reach(self._places[line], line)
+        self._root, callers = self._root or descent.root, descent.callers
+        if descent.root is self._root:
+            self._in_tool = *callers, line
+        else:
+            callers = *self._in_tool, *callers
+        self._pass(self._places[line], (line, descent.callers[:1]), line, callers)
 
-    def reach(self, place: str, line: Line | None = None) -> None:
+    def reach(self, end: str) -> None:
+        self._pass(end, end, None, ())
+
+    def _pass(self, place: str, loop: Hashable, line: Line | None, callers: tuple[Line, ...]) -> None:
         if self.lost or not self.watched or AFTER in self._visits:
             return
         visit = self._visits[place] = self._visits.get(place, 0) + 1
-        slot = place, min(visit, _FIRST_VISITS + 1)
+        self._rounds[loop] = min(self._rounds.get(loop, 0), _FIRST_VISITS) + 1
+        slot = loop, self._rounds[loop]
         self._sampled.pop(slot, None)  # so that the order stays that of execution
-        self._sampled[slot] = passed = place, visit, line, self._previous
-        self._previous = line
+        self._sampled[slot] = passed = place, visit, line, *self._previous
+        self._previous = line, callers
         if (place, visit) in self._targets:
-            self.tell(AtTarget(self._sighting(*passed), [held.info for held in list(_held)]))
+            self.tell(AtTarget(self._sighting(passed), [held.info for held in list(_held)]))
         if place == AFTER and not self.lost:
-            self.tell(Passed([self._sighting(*passed) for passed in list(self._sampled.values())]))
+            self.tell(Passed([self._sighting(passed) for passed in list(self._sampled.values())]))
+
+    def _sighting(self, passed: _Passing) -> Sighting:
+        place, visit, line, previous, callers = passed
+        return Sighting(CrashPoint(self.step, place, visit), self.tool, line, previous, callers)
 
     def tell(self, news: AtTarget | Passed | Recorded) -> None:
         self._lookout.probe.stop(MOMENT, news, attempt=self._attempt)
-
-    def _sighting(self, place: str, visit: int, line: Line | None, previous: Line | None) -> Sighting:
-        return Sighting(CrashPoint(self.step, place, visit), self.tool, line, previous)
 
 
 _passage: ContextVar[_Passage] = ContextVar("helikon_chaos_passage")

@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 
 from helikon_chaos.errors import ChaosError, NotDeterministic
 from helikon_chaos.explore.diff import difference
-from helikon_chaos.explore.execution import Conditions, Execution, Unobservable, execute
+from helikon_chaos.explore.execution import Conditions, Execution, execute
+from helikon_chaos.explore.observation import observe, require_comparable, same
 from helikon_chaos.explore.schedule import AFTER, BEFORE, CrashPoint, FaultKind, Schedule, Sighting
 from helikon_chaos.explore.settings import Settings
 from helikon_chaos.explore.tape import Tape
@@ -82,7 +83,7 @@ class Oracle:
         for control in await together(self.run(_NO_FAULT) for _ in range(runs)):
             if control.error or control.stuck_in:
                 raise NotDeterministic(f"One fault-free run succeeded, and another {_ending(control)}")
-            if not _same(control.observed, expected):
+            if not same(control.observed, expected):
                 raise NotDeterministic(
                     "`observe` is not deterministic: two runs without any fault differ.\n\n"
                     + difference(expected, control.observed, ("one run", "another"), secrets)
@@ -94,27 +95,35 @@ class Oracle:
             self.unsteady += len(self.sightings) - len(steady)
             self.sightings = steady
 
+    async def sees_no_effect(self) -> bool:
+        """Whether a world in which nothing has run looks the same as one after a fault-free run."""
+        async with self.conditions.lab.trial(self.conditions.scenario, workers=0) as trial:
+            return same(await observe(trial), self.baseline.observed)
+
     async def run(self, schedule: Schedule) -> Execution:
         async with self._slots:
             return await execute(self.conditions, schedule)
 
     async def judge(self, execution: Execution) -> Failure | None:
         expected, error = self.baseline.observed, execution.error
-        if not execution.fired or isinstance(error, AttemptsExhausted):
-            return None  # more faults than the step has attempts: nothing is promised
+        if not (struck := list(execution.fired.values())):
+            return None
+        # Faults may use up a step's attempts. But one fault leaves a tool a retry, which then died by itself.
+        if isinstance(error, AttemptsExhausted) and (len(struck) > 1 or not struck[0].tool):
+            return None
         if isinstance(error, ToolOutcomeUnknown):
             return await self._judge_single_attempt(execution)
         if error and not isinstance(error, RunError):
             raise ChaosError(f"The run under {execution.schedule} was lost: {describe(error)}") from error
         if error or execution.stuck_in:
             return Failure(execution, expected, f"The run {_ending(execution)}")
-        return None if _same(execution.observed, expected) else Failure(execution, expected)
+        return None if same(execution.observed, expected) else Failure(execution, expected)
 
     async def _judge_single_attempt(self, execution: Execution) -> Failure | None:
         """The run ends there, so the world must be as it is just before the call, or just after."""
         step = list(execution.fired.values())[-1].point.step
         not_at_all, once = [await self._halted(CrashPoint(step, place)) for place in (BEFORE, AFTER)]
-        if _same(execution.observed, once) or _same(execution.observed, not_at_all):
+        if same(execution.observed, once) or same(execution.observed, not_at_all):
             return None
         remark = "The tool has a single attempt, so its effect must be done in full or not at all"
         return Failure(execution, once, remark)
@@ -163,10 +172,7 @@ def _calls(steps: Iterable[str]) -> set[str]:
 def _require_success(execution: Execution) -> Execution:
     if execution.error or execution.stuck_in:
         raise ChaosError(f"Without any fault, the run {_ending(execution)}") from execution.error
-    if isinstance(observed := execution.observed, Unobservable):
-        raise ChaosError(
-            f"Without any fault, `observe` raised {describe(observed.error)}"
-        ) from observed.error
+    require_comparable(execution.observed)
     return execution
 
 
@@ -174,10 +180,3 @@ def _ending(execution: Execution) -> str:
     if execution.error:
         return f"failed with {describe(execution.error)}"
     return f"never ended: {execution.stuck_in} did not return"
-
-
-def _same(one: Any, other: Any) -> bool:
-    try:
-        return bool(one == other)
-    except (TypeError, ValueError) as error:
-        raise ChaosError(f"What `observe` returns cannot be compared with ==: {error}") from error

@@ -51,7 +51,7 @@ def _worst(verdicts: Collection[str]) -> str:
 
 
 def _marked_source(report: Report) -> dict[str, dict[str, list[_Row]]]:
-    """By tool and file. A line's verdict is that of a fault just after it, which marks the effect."""
+    """By tool and file. A line's verdict is that of a fault in it or just after it: that marks the effect."""
     flaky, skipped = set(report.flaky), set(report.untried)
     verdicts: dict[str, dict[Line | None, dict[str, set[str]]]] = {}
 
@@ -60,7 +60,8 @@ def _marked_source(report: Report) -> dict[str, dict[str, list[_Row]]]:
             lines = verdicts.setdefault(sighting.tool, defaultdict(lambda: defaultdict(set)))
             # A tool with no source of its own has only its two ends.
             ended = Line("", 0) if sighting.point.place != BEFORE and not sighting.line else None
-            lines[sighting.previous or ended][fault].add(verdict)
+            for line in (*sighting.callers, sighting.previous or ended):
+                lines[line][fault].add(verdict)
 
     for sighting in report.points:
         for fault in FaultKind:

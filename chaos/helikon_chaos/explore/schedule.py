@@ -58,6 +58,8 @@ class Sighting:
     """What was about to run."""
     previous: Line | None
     """What had just run."""
+    callers: tuple[Line, ...] = ()
+    """The lines that led to `previous`, if it is in a helper. The tool's own is first."""
 
 
 @dataclass(frozen=True, slots=True)

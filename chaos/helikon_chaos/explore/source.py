@@ -32,6 +32,16 @@ def text_of(file: str, first: int, last: int) -> dict[int, str]:
 
 
 def excerpt(sighting: Sighting, mark: str) -> list[str]:
+    """The source around the point, and the calls that led there, innermost first."""
+    callers = [f"  called from {_quoted(line)}" for line in reversed(sighting.callers)]
+    return [*_around(sighting, mark), *callers]
+
+
+def _quoted(line: Line) -> str:
+    return f"{shown(line)}: {linecache.getline(*line).strip()}"
+
+
+def _around(sighting: Sighting, mark: str) -> list[str]:
     """The line that had just run, the mark, and the line that was about to, each among its neighbours."""
     ran, coming = sighting.previous, sighting.line
     if ran and coming and ran.file == coming.file and 0 < coming.number - ran.number <= _NEARBY:
@@ -39,8 +49,7 @@ def excerpt(sighting: Sighting, mark: str) -> list[str]:
     if ran:
         lines = _listing(ran, ran.number - _ABOVE, ran.number + _BELOW, mark, ran.number + 1)
         if lines and coming and (coming.file != ran.file or abs(coming.number - ran.number) > _BELOW):
-            following = linecache.getline(coming.file, coming.number).strip()
-            lines.append(f"  next to run, at {shown(coming)}: {following}")
+            lines.append(f"  next to run, at {_quoted(coming)}")
         return lines
     if coming:
         return _listing(coming, coming.number - _ABOVE, coming.number + _BELOW, mark, coming.number)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import helikon_chaos
@@ -27,7 +27,7 @@ _NOT_THE_USERS = (
 
 @dataclass(frozen=True)
 class Listener:
-    on_line: Callable[[Line], None]
+    on_line: Callable[[Line, "Descent"], None]
     home: str | None
     """The tool's own file or package, which counts as the user's even when it is installed."""
 
@@ -93,14 +93,39 @@ def _is_users(file: str, home: str | None) -> bool:
     return not file.startswith(_NOT_THE_USERS)
 
 
+@dataclass(frozen=True, slots=True)
+class Descent:
+    """How a task or thread came to one of the user's functions. It is that frame's trace function.
+
+    It holds no frame, which would keep the user's files open and their buffers unwritten.
+    """
+
+    root: CodeType
+    callers: tuple[Line, ...] = ()
+    """Outermost first, and each once, however deep a recursion goes."""
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line" and (listener := _listener.get()):
+            listener.on_line(_line_of(frame), self)
+        return self
+
+
 def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     listener, code = _listener.get(), frame.f_code
     if listener and _is_users(code.co_filename, listener.home) and code.co_name != "<module>":
-        return _on_line
+        return _descent_to(frame)
     return None
 
 
-def _on_line(frame: FrameType, event: str, argument: Any) -> Any:
-    if event == "line" and (listener := _listener.get()):
-        listener.on_line(Line(frame.f_code.co_filename, frame.f_lineno))
-    return _on_line
+def _descent_to(frame: FrameType) -> Descent:
+    caller = frame.f_back
+    while caller:
+        if isinstance(above := caller.f_trace, Descent):
+            line = _line_of(caller)
+            return above if line in above.callers else Descent(above.root, (*above.callers, line))
+        caller = caller.f_back
+    return Descent(frame.f_code)
+
+
+def _line_of(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno)

@@ -23,6 +23,7 @@ from tests.chaos.explorer.specimens import Files, agent_of, files, on_files, sce
 pytestmark = pytest.mark.chaos
 
 APPENDS = scenario_of(gallery.appends, Files())
+BROKEN = tool(lambda: 1 / 0, name="pay", description="Pay.")
 KILLS = {"faults": ["kill"]}
 
 
@@ -64,6 +65,31 @@ async def test_points_are_in_helpers_tasks_and_threads_but_not_libraries_and_loo
         *("after", "before", "after"),
     ]
     assert list(report.tried.values()) == [True] * len(report.points)
+    assert [linecache.getline(*line).strip() for line in report.points[6].callers] == [
+        "await asyncio.create_task(in_a_task())"
+    ]
+
+
+async def test_a_bug_in_one_of_many_calls_of_a_helper_is_laid_at_that_call(chaos):
+    def agent(world):
+        def write(name, mode):
+            (world / name).open(mode, buffering=1).write("paid\n")
+
+        @tool
+        def work():
+            """Work."""
+            _ = write("a", "w"), write("b", "w")
+            write("ledger", "a")
+            write("c", "w")
+
+        return agent_of(work)
+
+    report = await chaos.explore(on_files(agent), tools=["work"], **KILLS)
+
+    [finding] = report.findings
+    [caller] = finding.callers
+    assert f'test_exploring.py:{caller.number}: write("ledger", "a")' in finding.source
+    assert [p.point.visit for p in report.points if p.line == finding.line] == [1, 2, 3, 4]
 
 
 async def test_among_parallel_calls_only_the_buggy_tool_is_accused_and_once(chaos):
@@ -180,9 +206,9 @@ async def test_effects_that_cannot_be_kept_apart_are_explored_one_at_a_time(chao
     scenario = on_files(
         lambda _: agent_of(tool(lambda: append(shared / "ledger", "x"), name="pay", description="Pay.")),
         setup=lambda _: (shared / "ledger").write_text(""),
-        observe=lambda _: files(shared),
+        observe=lambda _: services_own.update(files(shared)) or services_own,
     )
-    progress = []
+    progress, services_own = [], {}
     settings = Settings(concurrency=1, tools=["pay"], **KILLS)
     report = await Explorer(chaos.lab, scenario, settings, on_progress=progress.append).explore()
 
@@ -203,6 +229,8 @@ async def test_an_observation_that_varies_by_itself_is_shown_and_not_blamed_on_a
     [
         (replace(APPENDS, observe=None), {}, "needs `observe`"),
         (replace(APPENDS, observe=lambda world: 1 / 0), {}, "`observe` raised ZeroDivisionError"),
+        (replace(APPENDS, observe=lambda world: [object()]), {}, "does not equal a copy of itself"),
+        (on_files(lambda _: agent_of(BROKEN)), {"tools": ["pay"], **KILLS}, "checked.*pay raised ZeroDiv"),
         (on_files(lambda _: agent_of()), {}, "nothing to explore"),
         (on_files(lambda _: agent_of(script=[call("absent")])), {}, "the run failed with ModelCallFailed"),
         (APPENDS, {"tools": ["apends"]}, "never called 'apends', only appends"),
@@ -212,6 +240,13 @@ async def test_an_observation_that_varies_by_itself_is_shown_and_not_blamed_on_a
 async def test_an_exploration_never_passes_by_default(chaos, scenario, options, complaint):
     with pytest.raises(ChaosError, match=complaint):
         await chaos.explore(scenario, **options)
+
+
+async def test_a_call_that_never_ran_and_an_observation_that_sees_nothing_are_pointed_out(chaos):
+    look, script = tool(lambda: None, name="look", description="Look."), [[call("look"), call("pya")], "done"]
+    scenario = on_files(lambda _: agent_of(look, script=script), observe=lambda world: {"rows": []})
+    with pytest.warns(UserWarning, match=r"(?s)Not tried: pya in turn-0-call-1.*Does it see what"):
+        await chaos.explore(scenario, tools=["look"], **KILLS)
 
 
 async def test_a_schedule_whose_fault_does_not_fire_is_an_error_that_offers_others(chaos):

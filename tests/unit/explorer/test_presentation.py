@@ -74,6 +74,18 @@ def test_the_json_has_the_findings_and_what_was_not_tried(index):
     assert section["data"]["untried"] == ["kill@turn-0-call-0:after"]
 
 
+def test_a_line_that_calls_an_unsafe_helper_is_unsafe(tmp_path):
+    (source := tmp_path / "tools.py").write_text("helper()\ncharge()\n")
+    caller, charge = (Line(str(source), number) for number in (1, 2))
+    entering = Sighting(CrashPoint("turn-0-call-0", str(charge)), "pay", charge, caller)
+    leaving = Sighting(CrashPoint("turn-0-call-0", "after"), "pay", None, charge, (caller,))
+    tried = {Schedule.at(FaultKind.KILL, each.point): each is entering for each in (entering, leaving)}
+    report = Report(findings=[], points=[entering, leaving], tried=tried)
+    page.add_to(folder := ReportFolder(tmp_path / "report"), "pay", report)
+    [section] = json.loads((folder.finish().parent / "report.json").read_text())["sections"]
+    assert list(section["data"]["lines"]["pay"].values()) == [{"kill": "unsafe"}] * 2
+
+
 @pytest.mark.chaos
 async def test_the_page_marks_each_line_and_keeps_text_as_text(index):
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
