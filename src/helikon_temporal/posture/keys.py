@@ -12,7 +12,7 @@ QUOTE = rb"""(?:\\{0,15}["'])"""
 BREAK = rb"(?:\r?\n|(?:\\{1,8}r)?\\{1,8}n)"
 GAP = rb"(?:[ \t]|" + BREAK + rb")"
 KEY_ENDINGS = (
-    rb"(?i:(?:pass(?:words?|wd|phrase)?|pwd|secrets?|token|credentials?|auth|authorization|cookie|jwt"
+    rb"(?i:(?:pass(?:words?|wd|phrase)?|pwd|psk|secrets?|token|credentials?|auth|authorization|cookie|jwt"
     rb"|(?:%s)[_. -]?keys?)(?:[_-]?(?:%s|\d\d?))?)"
     rb"|_KEY|_PAT|(?:PASSWORD|SECRET|TOKEN|_KEY)(?:_[A-Z0-9]+){1,3}"
 ) % ("|".join(sorted(KEY_KINDS)).encode(), "|".join(sorted(QUALIFIERS)).encode())
@@ -23,7 +23,7 @@ _KEY_TAIL = re.compile(rb"(?i:(?:api|secret|private|access) (?=key))?[\w.-]*")
 _NOT_A_KEY = re.compile(rb"(?:\$\{|:\d{12}:)\Z")  # a shell variable, or part of an ARN
 # What makes a plain `token` a page cursor or a lexer's word: `Next page token`, `"paging": {"token"`.
 _QUALIFIES_A_TOKEN = re.compile(
-    rb"(?i:(?:next|page|paging|pagination|continuation|cursor|unexpected)(?:[\s\"':{]|\\+n?){1,24}+"
+    rb"(?i:(?:next|page|paging|pagination|continuation|cursor|unexpected|\bper)(?:[\s\"':{]|\\+n?){1,24}+"
     rb"|next\w{0,8}[\\\"': ]{1,24}+http\S*[?&])\Z"
 )
 

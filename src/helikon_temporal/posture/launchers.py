@@ -30,6 +30,7 @@ _WRAPPERS = {
 _LONGEST_FILLING = 512
 _MOST_SLOTS = 8
 _ASSIGNMENT = re.compile(r"\w+=|-$")
+_NARROWING = re.compile(r"-(i?regex|[acm](time|min)|newer|size|empty|(no)?user|group|inum|perm|xtype)")
 
 
 def _filled(template: str, slot: str, value: str) -> str:
@@ -122,13 +123,27 @@ def found_by(find: Command) -> Iterator[str]:
 
 def _found_names(arguments: list[str]) -> list[str]:
     """What `find` selects under each root: all of it, some names, or a part that is not known."""
-    some = f"{UNKNOWN}/{UNKNOWN}"
-    if not {"-not", "!", "-prune"}.isdisjoint(arguments):
-        return [some]
-    if names := [name for test, name in pairwise(arguments) if test in ("-name", "-iname")]:
-        return ["**" if name == "*" else f"{UNKNOWN}/{name}" for name in names[:8]]
-    tests = re.compile(r"-(i?path|i?regex|[acm](time|min)|newer|size|empty|(no)?user|group|inum|perm|xtype)")
-    return [some] if any(map(tests.fullmatch, arguments)) else ["**"]
+    words = _selecting(arguments)
+    tests = list(pairwise(words))
+    names = [name for test, name in tests if test in ("-name", "-iname")][:8]
+    globs = [glob for test, glob in tests if test in ("-path", "-ipath")][:8]
+    found = ["**" if name == "*" else f"{UNKNOWN}/{name}" for name in names]
+    found += [f"{UNKNOWN}/{glob.lstrip('/')}" for glob in globs]
+    return found or [f"{UNKNOWN}/{UNKNOWN}" if any(map(_NARROWING.fullmatch, arguments)) else "**"]
+
+
+def _selecting(arguments: list[str]) -> list[str]:
+    """Without what is only named to be spared: `X -prune -o`, `! -name X` and `! ( ... )`."""
+    kept: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word == "-o" and "-prune" in kept[-2:]:
+            kept.clear()
+        elif word not in ("!", "-not"):
+            kept.append(word)
+        elif next(words, "") == "(":
+            list(takewhile(")".__ne__, words))
+    return kept
 
 
 LAUNCHERS = {

@@ -84,5 +84,5 @@ def _of_last_word(words: list[str], *, capitals: bool) -> Secrecy:
     if last in ("pass", "pwd") and kind:
         is_account = capitals or kind in ("admin", "db", "smtp", "user")
         return Secrecy.CERTAIN if is_account else Secrecy.POSSIBLE
-    is_vague = last in ("auth", "cookie", "credential", "credentials", "jwt", "pass", "pwd")
+    is_vague = last in ("auth", "cookie", "credential", "credentials", "jwt", "pass", "psk", "pwd")
     return Secrecy.POSSIBLE if is_vague or (capitals and last == "pat") else Secrecy.NONE

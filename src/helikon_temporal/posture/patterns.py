@@ -19,13 +19,13 @@ from helikon_temporal.posture.values import is_placeholder, looks_like_credentia
 
 MARKER = b"[REDACTED]"
 
-
 # A type annotation, or a value on the next line. Only a quoted value counts after these.
 _BEFORE_LITERAL = rb": ?&?(?:[sS]tr(?:ing)?|Final(?:\[str\])?) ?= ?|(?:%s:| = \()%s%s*" % (QUOTE, BREAK, GAP)
 _SEPARATORS = (
     # {"name": "DB_PASSWORD", "value": ...}, as Kubernetes and AWS list variables; {"password": {"value": ...
     rb"%(quote)s?(?:,|: ?\{|:)?%(gap)s*"
-    rb"(?:%(quote)s(?:[tT]ype|sensitive)%(quote)s: ?(?:%(quote)s\w+%(quote)s|true),%(gap)s*){0,2}"
+    rb"(?:%(quote)s(?:[tT]ype|sensitive|slotSetting)%(quote)s: ?"
+    rb"(?:%(quote)s\w+%(quote)s|true|false),%(gap)s*){0,2}"
     rb"%(quote)s?(?:Parameter)?[vV]alue%(quote)s?:[ \t]*"
     rb"|%(quote)s +value="  # <property name="password" value="...">
     rb"|%(before_literal)s"
@@ -39,13 +39,14 @@ _SHAPES = (
     rb"|(?:hf|npm)_[A-Za-z0-9]{34})"
 )
 # What only a credential follows: a header's scheme, a header in a list of pairs, curl's user, a .netrc entry,
-# a client's password option, SQL, a webhook's address.
+# a client's password option, SQL, a webhook's address, a shell variable's default, a user and password.
 _LEAD_INS = (
     rb"Bearer +|(?i:x-api-key|x-auth-token)%(quote)s, b?%(quote)s"
     rb"| (?:-u|--user) %(quote)s?[A-Za-z][\w.@-]*:|login [\w.@-]+%(gap)s+password +"
     rb"|(?:mysql(?:dump|admin)?(?: [\w.-]+){0,6} -p|(?:sshpass|login)(?: [\w.@-]+){0,4} -p |requirepass "
     rb"|redis-cli(?: [\w.-]+){0,4} -a )%(quote)s?|(?:IDENTIFIED BY| PASSWORD) \\{0,15}'"
-    rb"|hooks\.slack\.com/services/\w+/\w+/"
+    rb"|hooks\.slack\.com/services/\w+/\w+/|\$\{\w*(?:PASSWORD|SECRET|TOKEN|API_KEY):-"
+    rb"|(?:[ (,]auth=|BasicAuth)\(%(quote)s[\w.@-]+%(quote)s, ?%(quote)s|(?i:API key provided): "
 ) % {b"quote": QUOTE, b"gap": GAP}
 _CANDIDATE = rb"(?:%s)(?:%s)|%s|%s|%s" % (KEY_ENDINGS, _SEPARATORS, _FLAG, _LEAD_INS, _SHAPES)
 

@@ -27,6 +27,7 @@ def parse(script: str, deadline: float) -> tuple[Node, bytes]:
     # The grammar lacks `<>`, which opens a file for writing as `>>` does. It fails on `<<<` after another
     # redirection, so `<&` stands in: no valid script has anything but a descriptor after that.
     source = _INDENT_OF_EXPANSION.sub(rb"\1", source).replace(b"<>", b">>").replace(b"<<<", b"<& ")
+    source = source.replace(b"10#$", b"$")  # Nor does it know a base before a variable, as in `$((10#$n))`.
     if not (root := _parse_within_limits(source, deadline)).has_error:
         return root, source
     source, operators = _inline_heredocs(source)

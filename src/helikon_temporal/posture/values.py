@@ -4,7 +4,10 @@ import re
 
 _PLACEHOLDER = re.compile(
     rb"(?i:null|none|nil|true|false|undefined|yes|no|on|off|required|optional|string|include|same-origin"
-    rb"|read|write|inherit|oauth2|passed|failed|skipped|your[_-][a-z_-]*(?:key|password|secret|token|here))"
+    rb"|read|write|inherit|files|oauth2|passed|failed|skipped"
+    rb"|your[_-][a-z_-]*(?:key|password|secret|token|here))"
+    rb"|(?:(?i:forgot|enter|confirm|reset|change|new|current|old|show|hide|invalid|incorrect|wrong|your|a) )+"
+    rb"[Pp]assword[?.:]?|Password"  # a form's label
     rb"|REDACTED|TEXT|(?:[A-Z]+_)*(?:KEY|PASSWORD|SECRET|TOKEN)"  # the name of a variable
     rb"|[\^~]?\d{1,3}\.\d{1,3}\.\d{1,3}(?:-(?:alpha|beta|rc)[.\d]*)?"  # a package's version
     rb"|[\w' ]{0,40}\b(?:must (?:be|contain|have|match|not)|is required|is too|(?:cannot|may not) be)\b.*"
@@ -16,7 +19,7 @@ _PLACEHOLDER = re.compile(
 
 
 def is_placeholder(value: bytes) -> bool:
-    """It stands where a secret could, but is a switch, a template, a version or a validation message."""
+    """It stands where a secret could, but is a switch, a template, a version, a label or a complaint."""
     return _PLACEHOLDER.fullmatch(value) is not None
 
 
