@@ -110,7 +110,7 @@ class History:
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self.client.namespace,
             execution=self._execution,
-            maximum_page_size=min(_LARGEST_PAGE, expected // _EVENTS_PER_BATCH + 3),
+            maximum_page_size=min(_LARGEST_PAGE, expected // _EVENTS_PER_BATCH + 2),
         )
         service = self.client.workflow_service
         fetch = partial(service.get_workflow_execution_history_reverse, request, retry=True)

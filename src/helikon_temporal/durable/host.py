@@ -1,6 +1,7 @@
 """Temporal's worker on a thread and event loop of its own, which user code never blocks."""
 
 import asyncio
+import sys
 import threading
 import uuid
 from collections.abc import Sequence
@@ -26,6 +27,12 @@ from helikon_temporal.durable.activities.work import Services
 from helikon_temporal.durable.liveness import watchdog
 from helikon_temporal.durable.liveness.attempt import Liveness
 from helikon_temporal.durable.workflow.run import WORKFLOWS, ShareCache
+
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    # A step wakes this loop from other threads many times, which costs uvloop much less.
+    from uvloop import run as run_loop
 
 # How long a dead worker's runs wait for it before another worker may take their workflow tasks.
 _STICKY_TIMEOUT = timedelta(seconds=2)
@@ -65,7 +72,7 @@ class Host:
 
     def _main(self) -> None:
         try:
-            asyncio.run(self._connect_and_serve())
+            run_loop(self._connect_and_serve())
         except BaseException as error:
             self._finished.set_exception(error)
         else:

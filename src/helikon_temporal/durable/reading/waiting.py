@@ -68,7 +68,8 @@ async def _look(latest: History) -> None:
         logger.warning("Run %r waits for a worker that can carry it on: %s", run_id, reason, extra=extra)
     elif (seconds := _unattended_for(description)) >= _UNATTENDED_SECONDS:
         logger.warning(
-            "No worker has taken the next step of run %r for %.0f s. Does one serve the task queue %r?",
+            "No worker has taken the next step of run %r for %.0f s. "
+            "Either none serves the task queue %r, or all are busy.",
             run_id,
             seconds,
             description.execution_config.task_queue.name,
