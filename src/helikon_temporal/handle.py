@@ -19,6 +19,7 @@ from helikon_temporal.durable.reading.reader import Reader
 from helikon_temporal.errors import ApprovalError, RunError, SessionError, describe, too_large
 from helikon_temporal.payloads.entries import Answer, Decision, Failed
 from helikon_temporal.payloads.failures import as_error
+from helikon_temporal.payloads.state import Progress
 from helikon_temporal.result import RunResult, result_of
 from helikon_temporal.sessions import Session
 
@@ -152,13 +153,19 @@ class RunHandle:
 
     async def _append_to_session(self, reader: Reader) -> None:
         # Input that did not get past its guardrails must not reach the model in the session's next run.
-        if self._session is None or reader.driver.progress.input_unchecked:
+        if self._session is None or self._input_may_be_unchecked(reader.driver.progress):
             return
         try:
             await self._session.append(f"{self.run_id}/{reader.first_run_id}", reader.transcript)
         except Exception as error:
             message = f"The run has ended, but could not be appended to its session: {describe(error)}"
             raise SessionError(message, run_id=self.run_id) from error
+
+    def _input_may_be_unchecked(self, progress: Progress) -> bool:
+        if progress.settings is None:
+            # The run ended before a worker could say whether the agent has guardrails.
+            return self._agent is None or bool(self._agent.input_guardrails)
+        return progress.input_unchecked
 
     async def _require_run(self) -> None:
         if not self._exists:

@@ -107,8 +107,7 @@ def with_overrides(
 
 def _check_agent(agent: LlmAgent) -> None:
     require_agent_name(agent.name)
-    if not isinstance(agent.model, Model) or isinstance(agent.model, type):
-        raise ValueError(f"model must be an object with a `respond` method, not {type(agent.model).__name__}")
+    _check_model("model", agent.model)
     if not isinstance(agent.instructions, str) and not callable(agent.instructions):
         raise ValueError("instructions must be text or a function of the context")
     _listed("hooks", agent.hooks, Hooks, "an instance of a Hooks subclass")
@@ -120,10 +119,17 @@ def _check_agent(agent: LlmAgent) -> None:
         raise ValueError("compaction must be DropOldResults or Summarize")
     if agent.compaction:
         require_count("compaction.max_tokens", agent.compaction.max_tokens)
+    if isinstance(agent.compaction, Summarize) and agent.compaction.model is not None:
+        _check_model("compaction.model", agent.compaction.model)
     try:
         output_schema(agent.output_type)
     except Exception as error:
         raise ValueError(f"output_type {agent.output_type!r} has no JSON schema: {error}") from error
+
+
+def _check_model(name: str, model: object) -> None:
+    if not isinstance(model, Model) or isinstance(model, type):
+        raise ValueError(f"{name} must be an object with a `respond` method, not {type(model).__name__}")
 
 
 def _tools_of(agent: LlmAgent) -> AgentTools:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from helikon_temporal.agents.items import AssistantMessage, Item, ToolResult, UserMessage, estimate_tokens
 from helikon_temporal.agents.model import Model, ModelRequest
+from helikon_temporal.agents.output import REPAIR_HEADING
 
 _CLEARED = "[This result was removed to save space.]"
 _DROPPED = "[Earlier turns were removed to save space.]"
 _SUMMARY_HEADING = "[Summary of the conversation so far]\n"
+_OUR_OWN = (_DROPPED, _SUMMARY_HEADING, REPAIR_HEADING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +86,7 @@ def recent_turns(items: Sequence[Item], tokens: int) -> int:
 def _task(items: Sequence[Item], keep_from: int) -> int | None:
     for index in reversed(range(len(items))):
         item = items[index]
-        if isinstance(item, UserMessage) and not item.text.startswith((_DROPPED, _SUMMARY_HEADING)):
+        if isinstance(item, UserMessage) and not item.text.startswith(_OUR_OWN):
             return index if index < keep_from else None
     return None
 

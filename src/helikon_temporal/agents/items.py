@@ -35,6 +35,9 @@ class UserMessage:
     attachments: tuple[Attachment, ...] = ()
     kind: Literal["user"] = field(default="user", repr=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "attachments", tuple(self.attachments))  # People write a list.
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

@@ -6,11 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from helikon_temporal.agents.items import JsonObject
+from helikon_temporal.agents.items import JsonObject, UserMessage
 from helikon_temporal.agents.signature import WithoutTitles
 
 # Models without structured output like to fence their JSON.
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+REPAIR_HEADING = "Your answer does not fit the required schema: "
 
 
 def is_structured(output_type: Any) -> bool:
@@ -27,6 +29,10 @@ def parse_output(output_type: Any, text: str) -> Any:
         return text
     fenced = _FENCED.fullmatch(text.strip())
     return _compiled(output_type)[0].validate_json(fenced[1] if fenced else text)
+
+
+def repair_request(problems: str) -> UserMessage:
+    return UserMessage(f"{REPAIR_HEADING}{problems}\nReply again, with only the corrected JSON.")
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hin
 
 import docstring_parser
 from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from helikon_temporal.agents.context import RunContext
@@ -26,6 +27,7 @@ ShellCommand: TypeAlias = Annotated[str, ArgumentRole.COMMAND]
 FilePath: TypeAlias = Annotated[str, ArgumentRole.PATH]
 
 _MOST_ERRORS_QUOTED = 20
+_PLAIN_TYPES = (str, int, float, bool, ShellCommand, FilePath)
 
 
 class InvalidArguments(ValueError):
@@ -69,6 +71,12 @@ class Signature:
         del self.schema["title"]
         self.description = (docstring.description or "").strip()
         self.roles = {p.name: role for p in self._parameters if (role := _role_in(hints.get(p.name)))}
+        self.is_plain = all(
+            hints.get(p.name, str) in _PLAIN_TYPES and not isinstance(p.default, FieldInfo)
+            for p in self._parameters
+            if p.name != self._context
+        )
+        """Whether validation is sure to run no code but pydantic's."""
 
     def bind(self, ctx: RunContext[Any], arguments: JsonObject) -> Callable[[], Any]:
         try:

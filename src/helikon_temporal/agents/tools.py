@@ -8,6 +8,7 @@ from enum import Enum
 from functools import cached_property, partial
 from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
+from helikon_temporal.agents.coercion import coerced
 from helikon_temporal.agents.context import RunContext
 from helikon_temporal.agents.hooks import MaybeAwaitable
 from helikon_temporal.agents.items import JsonObject
@@ -73,6 +74,15 @@ class Tool(ABC):
         """The arguments that hold shell commands or paths."""
         return {}
 
+    @property
+    def binds_at_once(self) -> bool:
+        """Whether `bind` and `understood` can never block. Otherwise they are called in a thread."""
+        return False
+
+    def understood(self, arguments: JsonObject) -> JsonObject:
+        """Valid arguments as the call will read them, for hooks, the posture and approvers to judge."""
+        return arguments
+
     @abstractmethod
     def bind(self, ctx: RunContext[Any], arguments: JsonObject) -> Callable[[], Any]:
         """The call, ready to make but not yet made. Raises `InvalidArguments`.
@@ -100,6 +110,13 @@ class FunctionTool(Tool, Generic[P, R]):
     @property
     def roles(self) -> Mapping[str, ArgumentRole]:
         return self._signature.roles
+
+    @property
+    def binds_at_once(self) -> bool:
+        return self._signature.is_plain
+
+    def understood(self, arguments: JsonObject) -> JsonObject:
+        return coerced(arguments, self._signature.schema)
 
     def bind(self, ctx: RunContext[Any], arguments: JsonObject) -> Callable[[], Any]:
         return self._signature.bind(ctx, arguments)

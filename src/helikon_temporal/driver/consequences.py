@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import TypeAlias
 
 from helikon_temporal.agents.compaction import Cut
@@ -20,6 +21,7 @@ class Delegate:
     key: str
     agent: str
     input: str
+    timeout: timedelta | None
     token_budget: int | None
 
 

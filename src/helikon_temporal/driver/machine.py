@@ -20,7 +20,8 @@ from helikon_temporal.agents.events import (
     PendingApproval,
     RunStarted,
 )
-from helikon_temporal.agents.items import Item, UserMessage, estimate_tokens
+from helikon_temporal.agents.items import Item, estimate_tokens
+from helikon_temporal.agents.output import repair_request
 from helikon_temporal.agents.usage import NO_USAGE, Usage
 from helikon_temporal.driver.consequences import Append, Consequence, Instruct
 from helikon_temporal.driver.turn import OpenTurn
@@ -42,7 +43,6 @@ from helikon_temporal.payloads.failures import as_entry
 from helikon_temporal.payloads.state import Conversation, Progress, Request
 from helikon_temporal.payloads.steps import Brief, CallModel, CheckInput, CheckOutput, Compact, TakePart
 
-_REPAIR = "Your answer does not fit the required schema: {}\nReply again, with only the corrected JSON."
 _COMPACTION_ADVICE = "Give the agent a `compaction` with a lower budget, or the client a payload store."
 
 
@@ -188,7 +188,7 @@ class Driver:
             yield self._close(turn)
             self._fail(InvalidOutput(f"The answer does not fit the output type: {reply.problems}"))
         else:
-            yield self._close(turn, UserMessage(_REPAIR.format(reply.problems)))
+            yield self._close(turn, repair_request(reply.problems))
             self._update(repaired=True)
             yield from self._next()
 

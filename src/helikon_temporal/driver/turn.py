@@ -153,6 +153,7 @@ class OpenTurn:
             key=self._key(delegated.index),
             agent=delegated.agent,
             input=delegated.input,
+            timeout=delegated.timeout,
             token_budget=None if budget is None else budget - spent,
         )
 

@@ -1,6 +1,7 @@
 """A run's journal: the workflow's input, its activities' results and its signals."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal, TypeAlias
 
 from pydantic import with_config
@@ -133,6 +134,7 @@ class Delegated:
     index: int
     agent: str
     input: str
+    timeout: timedelta | None = None
     kind: Literal["delegated"] = "delegated"
 
 

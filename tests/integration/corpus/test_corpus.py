@@ -43,6 +43,7 @@ class StoredHistory:
     history: WorkflowHistory
     run_id: str = ""
     client = SimpleNamespace(namespace="default", data_converter=DataConverter.default)
+    converter = DataConverter.default
 
     @property
     def workflow_id(self):

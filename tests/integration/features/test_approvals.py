@@ -4,24 +4,32 @@ import asyncio
 import json
 
 import pytest
+from temporalio import activity
+from temporalio.client import WorkflowHandle
+from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from helikon_temporal import (
     ApprovalDecided,
     ApprovalError,
+    ApprovalRequested,
     Ask,
+    Deny,
+    GuardrailTripped,
     Hooks,
     LlmAgent,
     Replace,
     RunCancelled,
     RunConfig,
+    RunError,
     TemporalAgentWorker,
     TemporalRunner,
     ToolRule,
     WorkerPosture,
     tool,
 )
+from helikon_temporal.durable import names
 from helikon_temporal.testing import ScriptedModel, call
-from tests.support import SECOND, SpyModel, events_of, until
+from tests.support import SECOND, SpyModel, count_events, events_of, first_event, history_of, until
 
 
 @pytest.fixture
@@ -170,3 +178,55 @@ async def test_a_signal_cannot_pass_for_a_result(serve, client, cashier, paid):
     await handle.approve(pending.id)
     await handle.result()
     assert agent.model.results[0].text == "paid"
+
+
+async def test_a_predicate_and_an_approver_see_the_values_that_the_tool_would_get(serve):
+    @tool(needs_approval=lambda ctx, arguments: arguments["force"] is True)
+    async def wipe(force: bool, days: int) -> None: ...
+
+    agent = LlmAgent(name="a", model=ScriptedModel([call("wipe", force="yes", days="30"), ""]), tools=[wipe])
+    handle = await (await serve(agent)).start(agent, "go")
+    asked = await first_event(handle, ApprovalRequested)
+    assert asked.approval.arguments == {"force": True, "days": 30}
+
+
+async def test_an_expiry_that_is_recorded_late_does_not_pass_for_a_guardrails_verdict(serve, client, cashier):
+    guarding, expired = [], asyncio.Event()
+
+    class SlowToReport(ActivityInboundInterceptor):
+        async def execute_activity(self, input):
+            result = await super().execute_activity(input)
+            await until(lambda: guarding or activity.info().activity_type != names.EXPIRE_APPROVAL)
+            return result
+
+    class Slowing(Interceptor):
+        def intercept_activity(self, next):
+            return SlowToReport(next)
+
+    async def refuse(ctx, output):
+        guarding.append(output)
+        await expired.wait()
+        return Deny("no")
+
+    async def both_replies_the_question_and_the_expiry_are_recorded():
+        return count_events(await history_of(client, handle.run_id), "ACTIVITY_TASK_COMPLETED") == 4
+
+    runner = await serve(cashier(5, output_guardrails=[refuse]), interceptors=[Slowing()])
+    handle = await runner.start("cashier", "go", config=RunConfig(approval_timeout=SECOND / 10))
+    await until(both_replies_the_question_and_the_expiry_are_recorded)
+    expired.set()
+    with pytest.raises(GuardrailTripped):
+        await handle.result()
+    assert "done" not in [item.text for item in await handle.transcript()]
+
+
+async def test_an_expiry_that_cannot_be_sent_ends_the_run(serve, cashier, monkeypatch):
+    async def refused(*args):
+        raise PermissionError("no signals")
+
+    monkeypatch.setattr(WorkflowHandle, "signal", refused)
+    handle = await (await serve(cashier(5))).start(
+        "cashier", "go", config=RunConfig(approval_timeout=SECOND / 10)
+    )
+    with pytest.raises(RunError, match="no signals"):
+        await asyncio.wait_for(handle.result(), 15)

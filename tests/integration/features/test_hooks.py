@@ -11,7 +11,9 @@ from helikon_temporal import (
     InMemorySession,
     LlmAgent,
     Replace,
+    RunCancelled,
     RunConfig,
+    TemporalRunner,
     ToolDenied,
     ToolResult,
     ToolRule,
@@ -125,6 +127,18 @@ async def test_input_that_trips_a_guardrail_reaches_neither_the_model_nor_the_se
     assert (tripped.value.guardrail, tripped.value.stage) == ("no_refunds", "input")
     assert (model.requests, await session.load()) == ([], [])
     assert (await runner.run("a", "hello", session=session)).final_output == "fine"
+
+
+async def test_a_cancel_does_not_get_input_past_its_guardrails_and_into_the_session(
+    serve, client, task_queue
+):
+    session = InMemorySession()
+    handle = await TemporalRunner(client, task_queue=task_queue).start("a", "a refund", session=session)
+    await handle.cancel()
+    await serve(LlmAgent(name="a", model=ScriptedModel(["fine"]), input_guardrails=[no_refunds]))
+    with pytest.raises(RunCancelled):
+        await handle.result()
+    assert await session.load() == []
 
 
 async def test_output_that_trips_a_guardrail_is_shown_to_nobody(serve):

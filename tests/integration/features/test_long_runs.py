@@ -1,12 +1,15 @@
 """Rollover and compaction."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.service import RPCError
 
 from helikon_temporal import (
+    ApprovalRequested,
     AssistantMessage,
     ConversationCompacted,
     DropOldResults,
@@ -28,7 +31,7 @@ from helikon_temporal import (
     tool,
 )
 from helikon_temporal.testing import FunctionModel, ScriptedModel, call
-from tests.support import SECOND, SpyModel, all_histories, events_of, first_event, noise, until
+from tests.support import SECOND, SpyModel, all_histories, events_of, first_event, history_of, noise, until
 
 
 @tool
@@ -113,6 +116,37 @@ async def test_a_live_run_needs_none_of_its_earlier_histories(serve, client, tas
     assert [result.text for result in model.results[:3]] == [noise(600_000, number) for number in range(3)]
     assert len(await handle.transcript()) == 10
     assert len(gone) > 1
+
+
+async def test_a_nested_agents_approval_outlives_its_earlier_histories(serve, client):
+    @tool(needs_approval=True)
+    async def finish() -> None: ...
+
+    script = [*reading(1, 10)[:-1], call("finish"), "helped"]
+    helper = LlmAgent(name="helper", model=ScriptedModel(script), tools=[page, finish])
+    boss = LlmAgent(
+        name="boss", model=ScriptedModel([call("helper", input="go"), "done"]), tools=[helper.as_tool()]
+    )
+    handle = await (await serve(boss)).start(boss, "go", config=RunConfig(rollover_turns=1))
+    [pending] = await until(handle.pending_approvals)
+    [child] = [
+        event.child_workflow_execution_started_event_attributes.workflow_execution
+        for event in (await history_of(client, handle.run_id)).events
+        if event.HasField("child_workflow_execution_started_event_attributes")
+    ]
+    await delete(client, child.workflow_id, child.run_id)
+
+    async def is_gone():
+        with suppress(RPCError):
+            await client.get_workflow_handle(child.workflow_id, run_id=child.run_id).fetch_history()
+            return False
+        return True
+
+    await until(is_gone)
+    assert await handle.pending_approvals() == [pending]
+    assert (await first_event(handle, ApprovalRequested)).approval == pending
+    await handle.approve(pending.id)
+    assert (await handle.result()).final_output == "done"
 
 
 async def delete(client, workflow_id, run_id):

@@ -151,3 +151,20 @@ async def test_no_model_call_starts_once_the_budget_is_spent(serve, nested):
     with pytest.raises(TokenBudgetExceeded) as spent:
         await (await serve(agent)).run(agent, "go", config=config)
     assert spent.value.usage.requests == 4
+
+
+async def test_a_nested_agent_that_outlasts_its_timeout_is_an_error_for_the_model(serve):
+    helper = LlmAgent(name="helper", model=FunctionModel(lambda request: asyncio.Event().wait()))
+    model = SpyModel([call("helper", input="help"), "done"])
+    boss = LlmAgent(name="boss", model=model, tools=[helper.as_tool(timeout=SECOND)])
+    runner = await serve(boss, shutdown_grace=0 * SECOND)
+    assert (await runner.run(boss, "go", config=RunConfig(timeout=20 * SECOND))).final_output == "done"
+    assert model.results[0].text.startswith("RunTimedOut")
+
+
+async def test_one_call_at_a_time_keeps_a_nested_agent_in_its_place(serve):
+    model = ScriptedModel([[call("helper", input="help"), call("whoami")], "done"])
+    helper = LlmAgent(name="helper", model=ScriptedModel(["helped"]))
+    boss = LlmAgent(name="boss", model=model, tools=[helper.as_tool(), whoami])
+    handle = await (await serve(boss)).start(boss, "go", config=RunConfig(parallel_tool_call_limit=1))
+    assert [event.call.name for event in await events_of(handle, ToolFinished)] == ["helper", "whoami"]

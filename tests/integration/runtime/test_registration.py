@@ -55,6 +55,7 @@ def agent(**options):
         ([agent(hooks=[ping])], "Hooks subclass"),
         ([agent(input_guardrails=["polite"])], "input_guardrails must be functions"),
         ([agent(compaction=Summarize(max_tokens=0))], "max_tokens"),
+        ([agent(compaction=Summarize(max_tokens=9, model="gpt"))], "compaction.model must be an object"),
     ],
 )
 def test_a_bad_agent_is_refused_with_its_cause(client, agents, cause):

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from temporalio.client import WorkflowExecutionStatus
 
 from helikon_temporal import (
+    Attachment,
     InvalidOutput,
     LlmAgent,
     MaxTurnsExceeded,
@@ -30,6 +31,7 @@ from helikon_temporal import (
     ToolFinished,
     UnknownAgent,
     Usage,
+    UserMessage,
     tool,
 )
 from helikon_temporal.driver import Driver
@@ -249,3 +251,9 @@ async def test_a_second_invalid_answer_ends_the_run(serve):
     with pytest.raises(InvalidOutput) as raised:
         await (await serve(agent)).run(agent, "go")
     assert raised.value.usage.requests == 2
+
+
+async def test_attachments_may_be_given_as_a_list(serve):
+    photo, model = Attachment(media_type="image/png", data=b"\x89PNG"), SpyModel(["a photo"])
+    await (await serve(LlmAgent(name="a", model=model))).run("a", UserMessage("What is it?", [photo]))
+    assert model.requests[0].items == (UserMessage("What is it?", (photo,)),)

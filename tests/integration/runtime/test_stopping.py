@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 from temporalio import activity
 from temporalio.client import Client, WorkflowExecutionStatus
 
@@ -176,6 +178,25 @@ async def test_a_blocked_application_loop_is_named_and_costs_no_attempt(serve, c
     assert [event.attempt for event in await events_of(handle, ToolFinished)] == [1, 1]
     assert f"the tool blocks of run {handle.run_id!r}" in caplog.text
     assert count_events(await history_of(client, handle.run_id), "ACTIVITY_TASK_TIMED_OUT") == 0
+
+
+async def test_an_arguments_validator_that_blocks_does_not_silence_heartbeats(serve):
+    def look_up(order):
+        time.sleep(4)
+        return order
+
+    @tool(max_attempts=1)
+    async def refund(order: Annotated[str, AfterValidator(look_up)]) -> None: ...
+
+    agent = LlmAgent(name="a", model=ScriptedModel([call("refund", order="42"), "done"]), tools=[refund])
+    assert (await (await serve(agent, heartbeat_interval=SECOND)).run(agent, "go")).final_output == "done"
+
+
+async def test_a_terminated_run_reads_as_cancelled_with_the_reason(client, task_queue):
+    handle = await TemporalRunner(client, task_queue=task_queue).start("a", "go")
+    await client.get_workflow_handle(handle.run_id).terminate(reason="by ops")
+    with pytest.raises(RunCancelled, match="by ops"):
+        await handle.result()
 
 
 async def test_a_worker_that_cannot_serve_interrupts_its_block(client, task_queue):

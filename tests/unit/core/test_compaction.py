@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from helikon_temporal import AssistantMessage, ToolCall, ToolResult, UserMessage
 from helikon_temporal.agents import compaction
+from helikon_temporal.agents.output import repair_request
 
 TURNS = st.lists(st.lists(st.integers(0, 3_000), max_size=3), min_size=1, max_size=12)
 
@@ -30,3 +31,10 @@ def test_a_cut_keeps_the_task_the_last_item_and_each_call_with_its_result(turns,
     assert [item for item in before if isinstance(item, UserMessage)][-1] in after
     assert after[-1] == before[-1]
     assert isinstance(after[0], UserMessage)
+
+
+def test_a_request_to_repair_the_answer_does_not_displace_the_task():
+    before = [*conversation([[3_000]] * 12), AssistantMessage("{"), repair_request("not JSON")]
+    after = compaction.drop_old_results(before, 100).apply(before)
+    assert (after[0], after[-1]) == (before[0], before[-1])
+    assert len(after) < len(before)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from helikon_temporal import InvalidArguments, RunContext, tool
 
@@ -62,3 +62,38 @@ def test_methods_and_partials_hide_what_is_already_bound():
     price = tool(partial(Shop().price, currency="EUR"), name="price")
     assert list(price.spec.parameters["properties"]) == ["item"]
     assert price.bind(CTX, {"item": "hat"})() == "hat in EUR"
+
+
+class Line(BaseModel):
+    cents: int
+    gift: bool | None = None
+    parts: list["Line"] = []
+
+
+@pytest.mark.parametrize(
+    ("hint", "written", "understood"),
+    [
+        (bool, "no", False),
+        (bool, 1, True),
+        (int, True, 1),
+        (int | None, " 30 ", 30),
+        (float, "1e3", 1000.0),
+        (str, "30", "30"),
+        (int | str, "30", "30"),
+        (object, "30", "30"),
+        (tuple[str, int], ["1", "2"], ["1", 2]),
+        (dict[str, list[bool]], {"a": ["on"]}, {"a": [True]}),
+        (
+            Line,
+            {"cents": "5", "parts": [{"cents": 1, "gift": "true"}]},
+            {"cents": 5, "parts": [{"cents": 1, "gift": True}]},
+        ),
+    ],
+)
+def test_arguments_are_shown_with_the_types_that_validation_gives_them(hint, written, understood):
+    @tool
+    def echo(value: hint):
+        return value
+
+    assert repr(echo.understood({"value": written})) == repr({"value": understood})
+    assert echo.bind(CTX, {"value": written})() == echo.bind(CTX, {"value": understood})()

@@ -22,7 +22,7 @@ from helikon_temporal.durable.liveness.attempt import Attempt, current_attempt
 from helikon_temporal.durable.liveness.user_code import Busy, UserCode
 from helikon_temporal.errors import NewerFormat, RunError, SeedRejected, describe
 from helikon_temporal.payloads import Body, steps
-from helikon_temporal.payloads.entries import Decision, Declined, Entry, Parcel, Passed
+from helikon_temporal.payloads.entries import Decision, Declined, Entry, Parcel
 from helikon_temporal.payloads.failures import as_entry
 from helikon_temporal.payloads.steps import Step
 
@@ -107,7 +107,7 @@ class Activities:
                 )
                 handle = client.get_workflow_handle(run_id, run_id=info.workflow_run_id)
                 await patiently(lambda: handle.signal(names.DECIDE_SIGNAL, wire.pack(denial)))
-                return Passed()
+                return denial
             case _:
                 snapshot = await load_snapshot(self._services, attempt, step)
                 whole = Parcel(conversation=snapshot.conversation)

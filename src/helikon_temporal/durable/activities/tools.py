@@ -60,15 +60,14 @@ class _Invocation:
         work, task, tool = self._work, self._task, self._tool
         if self._single_attempt and work.ctx.attempt > 1 and not task.only_ask:
             raise outcome_unknown(task, "was lost")
-        proposed = json.loads(task.call.arguments)
-        call = self._bind(proposed)
+        call, proposed = await self._bind(json.loads(task.call.arguments))
         # A copy, which user code may change in place.
-        arguments = await self._before_hooks(json.loads(task.call.arguments))
+        arguments = await self._before_hooks(json.loads(json.dumps(proposed)))
         permit = await work.services.gate.check(work.ctx, tool, arguments, work.call)
         if isinstance(permit, Deny):
             raise _NotRun(permit.reason, denied=True)
         if replaced := permit.arguments != proposed:
-            call = self._bind(permit.arguments)
+            call, _ = await self._bind(permit.arguments)
         if asked := await self._approval(permit.arguments, permit.ask, replaced):
             return asked
         if isinstance(tool, AgentTool):
@@ -83,9 +82,14 @@ class _Invocation:
         result = ToolResult(self._task.call.id, output.text, output.is_error, output.attachments)
         return await _finish(self._work, self._tool.name, result)
 
-    def _bind(self, arguments: JsonObject) -> Callable[[], Any]:
+    async def _bind(self, arguments: JsonObject) -> tuple[Callable[[], Any], JsonObject]:
+        """The call, and its arguments as it reads them."""
+
+        def bind() -> tuple[Callable[[], Any], JsonObject]:
+            return self._tool.bind(self._work.ctx, arguments), self._tool.understood(arguments)
+
         try:
-            return self._tool.bind(self._work.ctx, arguments)
+            return bind() if self._tool.binds_at_once else await self._work.call(bind)
         except Exception as error:
             problem = str(error) if isinstance(error, InvalidArguments) else describe(error)
             raise _NotRun(f"Invalid arguments: {problem}. The tool was not run.") from None
@@ -130,7 +134,7 @@ class _Invocation:
             raise _NotRun(f"Agents nest at most {limits.NESTING_DEPTH} deep, so {tool.name} was not run.")
         if replaced:
             text = await self._work.redact(text)
-        return Delegated(index=self._task.index, agent=tool.agent.name, input=text)
+        return Delegated(index=self._task.index, agent=tool.agent.name, input=text, timeout=tool.timeout)
 
     async def _hand_off(self, tool: HandoffTool, text: str) -> Returned:
         await self._work.notify("on_handoff", tool.agent.name)

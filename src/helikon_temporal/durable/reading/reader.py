@@ -169,7 +169,7 @@ class Reader:
         elif event.event_type == EventType.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED:
             child = event.child_workflow_execution_started_event_attributes.workflow_execution
             step = _step(child.workflow_id)
-            self._open_children[step] = History(history.client, child.workflow_id, child.run_id)
+            self._open_children[step] = History(history.client, child.workflow_id)
             if self._live:
                 self._followed[step] = asyncio.create_task(self._read_child(step))
             elif self._every_child:
@@ -185,7 +185,8 @@ class Reader:
         )
         child.decided = self.decided
         with suppress(RunNotFound):  # It ended so long ago that the namespace no longer has it.
-            await child.read([self._open_children[step]])
+            latest = self._open_children[step]
+            await child.read(await chain.workflow_runs(latest) if self._every_child else [latest])
 
 
 def _step(child_workflow_id: str) -> str:

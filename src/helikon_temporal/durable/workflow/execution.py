@@ -85,8 +85,11 @@ class Execution:
             event_id = info.get_current_history_length()
             self._cache.advance(info.run_id, since, self._driver, consequences, event_id)
         for consequence in consequences:
-            if isinstance(consequence, InvokeTool | Delegate):
+            if isinstance(consequence, InvokeTool):
                 self._waiting_calls.append(consequence)
+            elif isinstance(consequence, Delegate):
+                # The call has had its wait, so calls that are limited to one at a time keep their order.
+                self._waiting_calls.appendleft(consequence)
             elif isinstance(consequence, Task):
                 self._ready.append(consequence)
             elif isinstance(consequence, ApprovalDecided) and consequence.approval.id in self._expiries:
@@ -154,7 +157,7 @@ class Execution:
         await workflow.sleep(task.after, summary="approval timeout")
         # The denial comes back as a signal, so that the history alone says which decision was first.
         del self._expiries[task.id]
-        await self._scheduler.perform(task)
+        await self._perform(task)
 
     async def _time_out(self, deadline: datetime) -> None:
         await workflow.sleep(deadline - workflow.now(), summary="run timeout")

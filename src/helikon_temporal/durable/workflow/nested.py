@@ -15,6 +15,7 @@ from helikon_temporal.errors import (
     MaxTurnsExceeded,
     PayloadTooLarge,
     RunCancelled,
+    RunTimedOut,
     TokenBudgetExceeded,
 )
 from helikon_temporal.payloads.entries import Answer, Failed, Opening, Parcel
@@ -23,7 +24,7 @@ from helikon_temporal.payloads.state import Conversation, Request
 from helikon_temporal.payloads.steps import FinishTool
 
 # The calling model can work around these. Any other failure breaks a promise that holds for the whole run.
-_TOLD_TO_THE_MODEL = (MaxTurnsExceeded, InvalidOutput, PayloadTooLarge, TokenBudgetExceeded)
+_TOLD_TO_THE_MODEL = (MaxTurnsExceeded, InvalidOutput, PayloadTooLarge, TokenBudgetExceeded, RunTimedOut)
 
 
 async def run_child(
@@ -52,7 +53,7 @@ async def run_child(
 
 def nested_opening(parent: Request, delegate: Delegate, answer_limit: int | None) -> Opening:
     # The parent's deadline reaches the child as a cancellation.
-    config = replace(parent.config, timeout=None, token_budget=delegate.token_budget)
+    config = replace(parent.config, timeout=delegate.timeout, token_budget=delegate.token_budget)
     request = Request(
         agent=delegate.agent,
         seed=parent.seed,
@@ -70,7 +71,8 @@ def finishing(delegate: Delegate, outcome: Answer | Failed) -> FinishTool:
     if isinstance(outcome, Answer):
         result = ToolResult(delegate.call.id, outcome.text)
     elif isinstance(error := as_error(outcome), _TOLD_TO_THE_MODEL):
-        result = ToolResult(delegate.call.id, f"{outcome.error}: {outcome.message}", is_error=True)
+        note = ". The effects of its calls may have happened." if isinstance(error, RunTimedOut) else ""
+        result = ToolResult(delegate.call.id, f"{outcome.error}: {outcome.message}{note}", is_error=True)
     else:
         raise error
     return FinishTool(
