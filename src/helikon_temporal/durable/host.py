@@ -108,11 +108,12 @@ class Host:
 
     async def _drain(self, worker: Worker, serving: asyncio.Task[None], liveness: Liveness) -> None:
         loop, grace = asyncio.get_running_loop(), self._options.shutdown_grace.total_seconds()
-        end_of_grace = loop.call_later(grace, liveness.abandon_all)
+        end_of_grace = loop.time() + grace
+        loop.call_later(grace, liveness.abandon_all)
         stopping = asyncio.create_task(worker.shutdown())
         await asyncio.wait([serving])
         stopping.cancel()
-        await liveness.courier.drain(end_of_grace.when() - loop.time())
+        await liveness.courier.drain(end_of_grace - loop.time())
 
     def _worker(self, client: Client, liveness: Liveness, slots: watchdog.StepSlots) -> Worker:
         services, options = self._services, self._options
