@@ -17,7 +17,7 @@ from helikon_chaos.explore import tracing
 from helikon_chaos.explore.schedule import AFTER, BEFORE, CrashPoint, Line, Sighting, step_address
 from helikon_chaos.explore.tape import Tape, Turn
 from helikon_chaos.fleet import Instrument, Probe, current_attempt
-from helikon_temporal.agents.agent import LlmAgent
+from helikon_temporal.agents.agent import AgentTool, HandoffTool, LlmAgent
 from helikon_temporal.agents.model import Model, ModelRequest, ModelResponse
 from helikon_temporal.agents.tools import Tool
 
@@ -28,7 +28,7 @@ UNPLUGGED = "unplugged"
 _FIRST_VISITS = 2
 
 # A sighting's parts. A hot loop makes millions, and few are kept.
-_Passing: TypeAlias = tuple[str, int, Line | None, Line | None, tuple[Line, ...]]
+_Passing: TypeAlias = tuple[str, int, Line | None, Line | None, tuple[Line, ...], Line | None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ class _Passage:
         self._visits: dict[str, int] = {}
         self._rounds: dict[Hashable, int] = {}
         self._sampled: dict[Hashable, _Passing] = {}
-        self._previous: tuple[Line | None, tuple[Line, ...]] = None, ()
+        self._previous: tuple[Line | None, tuple[Line, ...], Line | None] = None, (), None
+        self._latest: dict[int, Line | None] = {}
+        """The last line at each depth of calls."""
         self._root: CodeType | None = None
         self._in_tool: tuple[Line, ...] = ()
         """Where the tool's own task or thread is, which stands for the callers of those that it starts."""
@@ -94,15 +96,15 @@ class _Passage:
         slot = loop, self._rounds[loop]
         self._sampled.pop(slot, None)  # so that the order stays that of execution
         self._sampled[slot] = passed = place, visit, line, *self._previous
-        self._previous = line, callers
+        self._previous = line, callers, self._latest.get(len(callers))
+        self._latest[len(callers)] = line
         if (place, visit) in self._targets:
             self.tell(AtTarget(self._sighting(passed), [held.info for held in list(_held)]))
         if place == AFTER and not self.lost:
             self.tell(Passed([self._sighting(passed) for passed in list(self._sampled.values())]))
 
     def _sighting(self, passed: _Passing) -> Sighting:
-        place, visit, line, previous, callers = passed
-        return Sighting(CrashPoint(self.step, place, visit), self.tool, line, previous, callers)
+        return Sighting(CrashPoint(self.step, *passed[:2]), self.tool, *passed[2:])
 
     def tell(self, news: AtTarget | Passed | Recorded) -> None:
         self._lookout.probe.stop(MOMENT, news, attempt=self._attempt)
@@ -122,6 +124,8 @@ class Lookout(Instrument):
     def prepare(self, probe: Probe) -> None:
         self.probe = probe
         tracing.follow_into_threads()
+        for kind in (AgentTool, HandoffTool):
+            kind.bind = _beginning(kind.bind)  # type: ignore[method-assign]
 
     def interceptors(self) -> Sequence[worker.Interceptor]:
         return [_Interceptor(self)]
@@ -161,6 +165,18 @@ class Lookout(Instrument):
             return await in_thread()
 
         return on_loop if inspect.iscoroutinefunction(call) else in_thread
+
+
+def _beginning(bind: Callable[..., Any]) -> Callable[..., Any]:
+    """For tools that the runtime carries out itself. They have no call to wrap, but their steps run hooks."""
+
+    def begin(tool: Tool, *arguments: Any) -> Any:
+        if not (passage := _passage.get()).began:
+            passage.tool = tool.name
+            passage.reach(BEFORE)
+        return bind(tool, *arguments)
+
+    return begin
 
 
 async def _outcome(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:

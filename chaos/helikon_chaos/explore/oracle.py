@@ -178,5 +178,5 @@ def _require_success(execution: Execution) -> Execution:
 
 def _ending(execution: Execution) -> str:
     if execution.error:
-        return f"failed with {describe(execution.error)}"
+        return f"failed with {type(execution.error).__name__}: {execution.error}"
     return f"never ended: {execution.stuck_in} did not return"

@@ -60,6 +60,8 @@ class Sighting:
     """What had just run."""
     callers: tuple[Line, ...] = ()
     """The lines that led to `previous`, if it is in a helper. The tool's own is first."""
+    earlier: Line | None = None
+    """What its function had run before `previous`. A `with` line runs both before its block and after."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
 """The user's source, around a crash point."""
 
+import ast
 import linecache
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 from helikon_chaos.explore.schedule import Line, Sighting
@@ -34,7 +36,19 @@ def text_of(file: str, first: int, last: int) -> dict[int, str]:
 def excerpt(sighting: Sighting, mark: str) -> list[str]:
     """The source around the point, and the calls that led there, innermost first."""
     callers = [f"  called from {_quoted(line)}" for line in reversed(sighting.callers)]
-    return [*_around(sighting, mark), *callers]
+    return [*_around(sighting, mark + " (on leaving the block)" * _leaves_a_block(sighting)), *callers]
+
+
+def _leaves_a_block(sighting: Sighting) -> bool:
+    ran, earlier = sighting.previous, sighting.earlier
+    if ran and earlier and ran.file == earlier.file:
+        with suppress(SyntaxError):  # edited since it ran
+            return any(
+                node.lineno == ran.number and node.body[0].lineno <= earlier.number <= (node.end_lineno or 0)
+                for node in ast.walk(ast.parse("".join(linecache.getlines(ran.file))))
+                if isinstance(node, ast.With | ast.AsyncWith) and node.body[0].lineno > node.lineno
+            )
+    return False
 
 
 def _quoted(line: Line) -> str:

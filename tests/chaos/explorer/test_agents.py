@@ -49,8 +49,11 @@ def everything(*, planted):
     )
 
 
-async def test_hooks_guardrails_handoffs_nesting_approvals_streaming_and_a_budget_survive_together(chaos):
-    report = await chaos.explore(everything(planted=False))
+@pytest.mark.parametrize("faults", [["kill"], pytest.param(["freeze"], marks=pytest.mark.chaos_gate)])
+async def test_hooks_guardrails_handoffs_nesting_approvals_streaming_and_a_budget_survive_together(
+    chaos, faults
+):
+    report = await chaos.explore(everything(planted=False), faults=faults)
 
     assert not report.findings, report
     assert not report.caveats

@@ -9,6 +9,7 @@ import shutil
 import signal
 import sys
 import urllib.request
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,8 @@ import pytest
 from helikon_chaos import Kill, during
 from helikon_chaos.demo import refund
 from helikon_temporal.testing import ScriptedModel, call
+from tests.integration.models.dialects import Say
+from tests.integration.models.provider import KEY, Provider
 
 pytestmark = pytest.mark.chaos
 
@@ -79,6 +82,17 @@ async def test_the_demo_resumes_a_killed_run_and_ends_by_finding_the_double_refu
     assert "look_up_order 1x, issue_refund 1x, email_customer 2x" in output
     assert re.search(r"> \d+ \| +shop.pay_back\(order\)\n.*killed here", output)
     assert "+   '$59.00 paid back for order 42'" in output
+
+
+@pytest.mark.chaos_gate
+async def test_the_demo_can_ask_a_model_at_a_given_address(shell, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with closing(Provider("chat")) as provider:
+        provider.script += [Say(calls=(("a", "look_up_order", '{"order_id": 42}'),)), Say("It cost $59.")]
+        output = await shell(f"helikon demo --model small --base-url {provider.url}")
+
+    assert [request.body["model"] for request in provider.received] == ["small"] * 2
+    assert all(part in output for part in ("It cost $59.", "look_up_order 2x", "killed here"))
 
 
 async def test_the_examples_bug_is_found_and_the_printed_command_replays_it(shell, server, tmp_path):

@@ -73,12 +73,13 @@ async def test_points_are_in_helpers_tasks_and_threads_but_not_libraries_and_loo
 async def test_a_bug_in_one_of_many_calls_of_a_helper_is_laid_at_that_call(chaos):
     def agent(world):
         def write(name, mode):
-            (world / name).open(mode, buffering=1).write("paid\n")
+            with (world / name).open(mode) as file:
+                file.write("paid")
 
         @tool
         def work():
             """Work."""
-            _ = write("a", "w"), write("b", "w")
+            write("a", "w")
             write("ledger", "a")
             write("c", "w")
 
@@ -89,7 +90,8 @@ async def test_a_bug_in_one_of_many_calls_of_a_helper_is_laid_at_that_call(chaos
     [finding] = report.findings
     [caller] = finding.callers
     assert f'test_exploring.py:{caller.number}: write("ledger", "a")' in finding.source
-    assert [p.point.visit for p in report.points if p.line == finding.line] == [1, 2, 3, 4]
+    assert "killed here (on leaving the block)" in finding.source
+    assert [p.point.visit for p in report.points if p.line == finding.line] == [1, 2, 3, 4, 5, 6]
 
 
 async def test_among_parallel_calls_only_the_buggy_tool_is_accused_and_once(chaos):
@@ -111,7 +113,7 @@ async def test_among_parallel_calls_only_the_buggy_tool_is_accused_and_once(chao
 
     [finding] = report.findings
     assert finding.tool == "charge"
-    assert linecache.getline(*finding.line).strip() == "opened.write(text)"
+    assert linecache.getline(*finding.line).strip().startswith("with file.open(")  # closing writes it
     assert {s.crashes[0].point.step for s in finding.schedules} == {"turn-0-call-0", "turn-0-call-2"}
 
 
