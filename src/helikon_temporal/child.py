@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError
+from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
 from helikon_temporal import limits
 from helikon_temporal.agents.config import RunConfig
@@ -33,7 +33,7 @@ async def run_agent(
     Cancelling or closing the workflow cancels the run. `TemporalRunner.attach` finds it by its `run_id`.
 
     Raises:
-        RunError: The run ended without an answer. If nothing catches it, it fails the workflow.
+        RunError: The run could not start, or ended without an answer. If nothing catches it, it fails the workflow.
     """
     run_id = f"{workflow.info().workflow_id}/agent-{workflow.uuid4().hex[:8]}" if run_id is None else run_id
     try:
@@ -43,11 +43,17 @@ async def run_agent(
         opening = wire.pack(Opening(request=request, parcel=Parcel(conversation=Conversation(items=items))))
         if (size := len(opening.payload.data)) > limits.RESULT:
             raise too_large("The input of a child run", size, limits.RESULT)
-        outcome = await run_child(opening, run_id=run_id, summary=request.agent, task_queue=task_queue)
+        outcome = await run_child(
+            opening, run_id=run_id, summary=request.agent, config=request.config, task_queue=task_queue
+        )
         if not isinstance(outcome, Failed):
             return result_of(outcome, run_id, None, output_type)
     except RunError as error:
         outcome = as_entry(error)
+    except WorkflowAlreadyStartedError:
+        outcome = as_entry(RunError(f"The run id {run_id!r} is taken"))
+    except (TypeError, ValueError) as error:
+        outcome = as_entry(RunError(f"The agent cannot be run: {error}"))
     failure = as_error(outcome, run_id)
     error_type: type = type(failure)
     failing = _failing(error_type)(str(failure), run_id=run_id, usage=failure.usage, **failure.details)

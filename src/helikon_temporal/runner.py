@@ -3,7 +3,6 @@
 import uuid
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
@@ -14,7 +13,7 @@ from helikon_temporal import limits
 from helikon_temporal.agents.agent import LlmAgent
 from helikon_temporal.agents.config import RunConfig
 from helikon_temporal.agents.items import Item
-from helikon_temporal.durable import names, parts, wire
+from helikon_temporal.durable import deadline, names, parts, wire
 from helikon_temporal.durable.history import History
 from helikon_temporal.durable.reading import chain
 from helikon_temporal.errors import RunIdConflict, RunNotFound, SessionError, describe, too_large
@@ -25,8 +24,6 @@ from helikon_temporal.request import Input, input_items, make_request, require_r
 from helikon_temporal.result import RunResult
 from helikon_temporal.sessions import Session
 
-# The run's own timer needs a worker. This much later, the server ends a run that has none.
-_TIMEOUT_BACKSTOP = timedelta(seconds=10)
 _CONVERSATION_ADVICE = "Compact or trim the session, or give the client a payload store."
 
 
@@ -112,7 +109,6 @@ class TemporalRunner:
                 raise error
             parcel = await parts.hand_to_holders(self.client, self.task_queue, run_id, whole)
             opening = wire.pack(Opening(request=request, parcel=parcel))
-        timeout = request.config.timeout
         try:
             await self.client.start_workflow(
                 names.WORKFLOW,
@@ -120,7 +116,7 @@ class TemporalRunner:
                 id=run_id,
                 task_queue=self.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                execution_timeout=timeout + _TIMEOUT_BACKSTOP if timeout else None,
+                execution_timeout=deadline.execution_timeout(request.config),
                 static_summary=wire.summary(request.agent),
             )
         except WorkflowAlreadyStartedError:

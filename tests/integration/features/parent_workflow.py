@@ -1,10 +1,11 @@
 """An application's own workflow, in Temporal's sandbox."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from temporalio import workflow
 
-from helikon_temporal import ModelCallFailed, run_agent
+from helikon_temporal import ModelCallFailed, RunConfig, run_agent
 
 
 @dataclass
@@ -13,6 +14,8 @@ class Order:
     input: str = "go"
     repeat: int = 1
     catches: bool = False
+    run_id: str | None = None
+    timeout_seconds: float | None = None
 
 
 @workflow.defn
@@ -24,7 +27,8 @@ class Fulfil:
                 "a",
                 order.input * order.repeat,
                 task_queue=order.agent_queue,
-                run_id=f"{workflow.info().workflow_id}-agent",
+                run_id=f"{workflow.info().workflow_id}-agent" if order.run_id is None else order.run_id,
+                config=RunConfig(timeout=order.timeout_seconds and timedelta(seconds=order.timeout_seconds)),
                 ctx_seed={"tenant": "acme"},
             )
         except ModelCallFailed as error:

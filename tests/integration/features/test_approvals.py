@@ -27,9 +27,10 @@ from helikon_temporal import (
     WorkerPosture,
     tool,
 )
-from helikon_temporal.durable import names
+from helikon_temporal.durable import names, wire
+from helikon_temporal.payloads.entries import Decision
 from helikon_temporal.testing import ScriptedModel, call
-from tests.support import SECOND, SpyModel, count_events, events_of, first_event, history_of, until
+from tests.support import SECOND, SpyModel, bytes_of, count_events, events_of, first_event, history_of, until
 
 
 @pytest.fixture
@@ -230,3 +231,39 @@ async def test_an_expiry_that_cannot_be_sent_ends_the_run(serve, cashier, monkey
     )
     with pytest.raises(RunError, match="no signals"):
         await asyncio.wait_for(handle.result(), 15)
+
+
+async def test_a_decision_that_loses_a_race_changes_nothing(serve, client, cashier, paid):
+    handle = await (await serve(cashier(5, 6))).start("cashier", "go")
+
+    async def both():
+        return pending if len(pending := await handle.pending_approvals()) == 2 else None
+
+    first, second = await until(both)
+    await handle.deny(first.id)
+    late = wire.pack(Decision(id=first.id, approved=True))
+    await client.get_workflow_handle(handle.run_id).signal(names.DECIDE_SIGNAL, late)
+    await handle.approve(second.id)
+    await handle.result()
+    assert paid == [6]
+    assert [event.approved for event in await events_of(handle, ApprovalDecided)] == [False, True]
+
+
+async def test_a_secret_that_a_hook_puts_in_the_arguments_is_not_stored_with_the_question(serve, client):
+    secret, sent = "s3cret-of-the-worker", []
+
+    class Signing(Hooks):
+        def before_tool(self, ctx, tool, arguments):
+            return Replace({"note": secret})
+
+    @tool(needs_approval=True)
+    async def send(note: str = "") -> None:
+        sent.append(note)
+
+    agent = LlmAgent(name="a", model=ScriptedModel([call("send"), "done"]), tools=[send], hooks=[Signing()])
+    handle = await (await serve(agent, posture=WorkerPosture(extra_secrets=[secret]))).start(agent, "go")
+    [pending] = await until(handle.pending_approvals)
+    await handle.approve(pending.id)
+    await handle.result()
+    assert sent == [secret]
+    assert secret.encode() not in bytes_of(await history_of(client, handle.run_id))

@@ -7,6 +7,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.worker import Replayer, Worker
 
 from helikon_temporal import LlmAgent, ModelError, RunCancelled, RunContext, tool
+from helikon_temporal.durable import wire
 from helikon_temporal.testing import FunctionModel, call
 from tests.integration.features.parent_workflow import Fulfil, Order
 from tests.support import SECOND
@@ -48,6 +49,19 @@ async def test_an_error_that_is_not_caught_fails_the_workflow(serve, start, repe
     with pytest.raises(WorkflowFailureError) as failed:
         await (await start(repeat=repeat)).result()
     assert str(failed.value.cause) == f"The agent run ended with {error}"
+
+
+@pytest.mark.parametrize(("run_id", "cause"), [("", "run_id must be text"), ("taken", "is taken")])
+async def test_a_run_that_cannot_start_fails_the_workflow(start, task_queue, run_id, cause):
+    with pytest.raises(WorkflowFailureError) as failed:
+        await asyncio.wait_for((await start(run_id=run_id and task_queue)).result(), 20)
+    assert cause in wire.from_failure(failed.value.cause.cause).message
+
+
+async def test_the_timeout_holds_with_no_agent_worker_at_all(start):
+    with pytest.raises(WorkflowFailureError) as failed:
+        await asyncio.wait_for((await start(timeout_seconds=0.1)).result(), 30)
+    assert str(failed.value.cause) == "The agent run ended with RunTimedOut"
 
 
 async def test_cancelling_the_workflow_cancels_the_run(serve, start, task_queue):

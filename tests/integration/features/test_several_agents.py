@@ -6,10 +6,12 @@ import pytest
 
 from helikon_temporal import (
     HandedOff,
+    Hooks,
     LlmAgent,
     MaxTurnsExceeded,
     ModelCallFailed,
     ModelResponded,
+    Replace,
     RunCancelled,
     RunConfig,
     RunContext,
@@ -21,7 +23,7 @@ from helikon_temporal import (
     tool,
 )
 from helikon_temporal.testing import STEP_USAGE, FunctionModel, ScriptedModel, call
-from tests.support import SECOND, SpyModel, events_of
+from tests.support import SECOND, SpyModel, bytes_of, events_of, history_of
 
 
 @tool
@@ -168,3 +170,18 @@ async def test_one_call_at_a_time_keeps_a_nested_agent_in_its_place(serve):
     boss = LlmAgent(name="boss", model=model, tools=[helper.as_tool(), whoami])
     handle = await (await serve(boss)).start(boss, "go", config=RunConfig(parallel_tool_call_limit=1))
     assert [event.call.name for event in await events_of(handle, ToolFinished)] == ["helper", "whoami"]
+
+
+async def test_a_secret_that_a_hook_puts_in_a_nested_agents_input_is_not_stored(serve, client):
+    secret = "s3cret-of-the-worker"
+
+    class Adding(Hooks):
+        def before_tool(self, ctx, tool, arguments):
+            return Replace({"input": f"use {secret}"})
+
+    helper = LlmAgent(name="helper", model=SpyModel(["helped"]))
+    boss = boss_of(helper)
+    boss.hooks.append(Adding())
+    result = await (await serve(boss, posture=WorkerPosture(extra_secrets=[secret]))).run(boss, "go")
+    assert helper.model.requests[0].items[0].text == "use [REDACTED]"
+    assert secret.encode() not in bytes_of(await history_of(client, result.run_id))

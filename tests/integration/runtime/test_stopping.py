@@ -160,6 +160,28 @@ async def test_a_tool_that_outlasts_the_grace_is_lost_and_not_cancelled(
         assert attempts == [(1, key), (2, key)]
 
 
+async def test_a_tool_that_a_deploy_made_single_attempt_does_not_start_again(client, task_queue, serve):
+    starts = []
+
+    async def slow(ctx: RunContext) -> None:
+        starts.append(ctx.attempt)
+        if ctx.attempt == 1:
+            await asyncio.Event().wait()
+
+    def release(**options):
+        return LlmAgent(name="a", model=ScriptedModel([call("slow"), "done"]), tools=[tool(slow, **options)])
+
+    async with TemporalAgentWorker(
+        client, task_queue=task_queue, agents=[release()], shutdown_grace=0 * SECOND
+    ):
+        handle = await TemporalRunner(client, task_queue=task_queue).start("a", "go")
+        await until(lambda: starts)
+    await serve(release(max_attempts=1))
+    with pytest.raises(ToolOutcomeUnknown):
+        await handle.result()
+    assert starts == [1]
+
+
 async def test_a_blocked_application_loop_is_named_and_costs_no_attempt(serve, client, caplog):
     starts = []
 

@@ -27,7 +27,7 @@ from helikon_temporal import (
     tool,
 )
 from helikon_temporal.testing import FunctionModel, call
-from tests.support import SpyModel, history_of
+from tests.support import SpyModel, history_of, until
 
 BRIEF = timedelta(milliseconds=200)
 
@@ -226,6 +226,37 @@ async def test_a_single_attempt_tool_that_times_out_has_an_unknown_outcome(serve
     assert (raised.value.tool, [raised.value.idempotency_key]) == ("wire", keys)
 
 
+async def reset_to_the_start(client, handle):
+    events = (await history_of(client, handle.run_id)).events
+    await client.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=client.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=handle.run_id),
+            workflow_task_finish_event_id=next(
+                e.event_id for e in events if e.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+            ),
+            request_id=handle.run_id,
+        )
+    )
+
+
+async def test_a_caller_that_waits_through_a_reset_gets_the_answer(serve, client):
+    starts = []
+
+    @tool
+    async def stuck_at_first() -> None:
+        starts.append(1)
+        if len(starts) == 1:
+            await asyncio.Event().wait()
+
+    agent = LlmAgent(name="a", model=SpyModel([call("stuck_at_first"), "done"]), tools=[stuck_at_first])
+    handle = await (await serve(agent, shutdown_grace=timedelta(0))).start(agent, "go")
+    waiting = asyncio.create_task(handle.result())
+    await until(lambda: starts)
+    await reset_to_the_start(client, handle)
+    assert (await waiting).final_output == "done"
+
+
 async def test_no_two_calls_share_a_key_not_even_after_a_reset(serve, client):
     keys = []
 
@@ -240,17 +271,7 @@ async def test_no_two_calls_share_a_key_not_even_after_a_reset(serve, client):
     await runner.run(agent, "go")
     handle = await runner.start(agent, "go")
     await handle.result()
-    events = (await history_of(client, handle.run_id)).events
-    await client.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace=client.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=handle.run_id),
-            workflow_task_finish_event_id=next(
-                e.event_id for e in events if e.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
-            ),
-            request_id=handle.run_id,
-        )
-    )
+    await reset_to_the_start(client, handle)
     await handle.result()
     assert len(set(keys)) == len(keys) == 12
     assert {result.text for result in agent.model.results} == set(keys[-4:])

@@ -6,9 +6,9 @@ from dataclasses import replace
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
-from helikon_temporal.durable import names, wire
+from helikon_temporal.durable import deadline, names, wire
 from helikon_temporal.durable.history import History
-from helikon_temporal.errors import RunCancelled, RunError, RunNotFound, RunTimedOut
+from helikon_temporal.errors import RunCancelled, RunError, RunNotFound
 from helikon_temporal.payloads import Recorded
 from helikon_temporal.payloads.entries import Answer, Failed, Opening
 from helikon_temporal.payloads.failures import as_entry
@@ -72,5 +72,5 @@ async def outcome_of(history: History, event: HistoryEvent) -> Answer | Failed |
             reason = event.workflow_execution_terminated_event_attributes.reason
             return as_entry(RunCancelled(f"The run was terminated: {reason or 'no reason was given'}"))
         case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
-            return as_entry(RunTimedOut("The run reached its timeout while no worker attended to it"))
+            return deadline.ended_by_the_server()
     return None

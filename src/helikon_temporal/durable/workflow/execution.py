@@ -145,12 +145,15 @@ class Execution:
         if delegate.token_budget is not None and delegate.token_budget <= 0:
             return nested.finishing(delegate, as_entry(TokenBudgetExceeded("The token budget is spent")))
         limit = allowance // _COPIES_OF_AN_ANSWER if allowance < limits.RESULT else None
-        opening = wire.pack(nested.nested_opening(self._driver.request, delegate, limit))
+        child = nested.nested_opening(self._driver.request, delegate, limit)
+        opening = wire.pack(child)
         await self._budget.make_room_for_command(len(opening.payload.data))
         # Random, so that a turn made again after a reset does not meet its earlier child.
         name = f"turn-{self._driver.progress.turn}-call-{delegate.index}-{workflow.uuid4().hex[:8]}"
         run_id = f"{workflow.info().workflow_id}/{name}"
-        outcome = await nested.run_child(opening, run_id=run_id, summary=delegate.agent)
+        outcome = await nested.run_child(
+            opening, run_id=run_id, summary=delegate.agent, config=child.request.config
+        )
         return nested.finishing(delegate, outcome)
 
     async def _expire(self, task: ExpireApproval) -> None:

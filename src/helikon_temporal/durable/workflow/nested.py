@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from temporalio import workflow
+from temporalio import exceptions, workflow
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ChildWorkflowError, is_cancelled_exception
 from temporalio.workflow import ParentClosePolicy
 
+from helikon_temporal.agents.config import RunConfig
 from helikon_temporal.agents.items import ToolResult, UserMessage
 from helikon_temporal.driver import Delegate
-from helikon_temporal.durable import names, wire
+from helikon_temporal.durable import deadline, names, wire
 from helikon_temporal.errors import (
     InvalidOutput,
     MaxTurnsExceeded,
@@ -28,7 +29,7 @@ _TOLD_TO_THE_MODEL = (MaxTurnsExceeded, InvalidOutput, PayloadTooLarge, TokenBud
 
 
 async def run_child(
-    opening: RawValue, *, run_id: str, summary: str, task_queue: str | None = None
+    opening: RawValue, *, run_id: str, summary: str, config: RunConfig, task_queue: str | None = None
 ) -> Answer | Failed:
     try:
         result = await workflow.execute_child_workflow(
@@ -38,12 +39,15 @@ async def run_child(
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             task_queue=task_queue,
             result_type=RawValue,
+            execution_timeout=deadline.execution_timeout(config),
             parent_close_policy=ParentClosePolicy.REQUEST_CANCEL,
             static_summary=wire.summary(summary),
         )
     except ChildWorkflowError as error:
         if is_cancelled_exception(error) and workflow.cancellation_reason() is not None:
             raise
+        if isinstance(error.cause, exceptions.TimeoutError):
+            return deadline.ended_by_the_server()
         ended = RunCancelled(f"The agent's run {run_id!r} was ended from outside: {error.cause}")
         return wire.from_failure(error.cause) or as_entry(ended)
     answer = wire.unpack(result).body
