@@ -1,6 +1,9 @@
 # Each target sets up what it needs, in .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
+# Most of a test is waiting, so there are more processes than a small machine has cores.
+JOBS ?= 4
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
 EXTRAS := anthropic,chaos,codecs,mcp,openai,otel,postgres,storage
 CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 
@@ -13,13 +16,13 @@ demo: $(BIN)/.demo server
 	$(BIN)/helikon demo $(ARGS)
 
 test: install server
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 chaos: install server
-	$(BIN)/pytest -m chaos $(ARGS)
+	$(PYTEST) -m chaos $(ARGS)
 
 gate: install server
-	$(BIN)/pytest -m chaos --chaos-gate $(ARGS)
+	$(PYTEST) -m chaos --chaos-gate $(ARGS)
 
 bench: install server
 	$(BIN)/python -m benchmarks $(ARGS)
