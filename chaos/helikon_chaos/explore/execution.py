@@ -27,6 +27,8 @@ from helikon_temporal.durable.rescue import report_lost, unstick
 
 # Losses are reported at once, so heartbeats are only a net. Short ones would time out on a busy machine.
 _HEARTBEAT_INTERVAL = timedelta(seconds=5)
+UNREPORTED_LOSS_SECONDS = 3 * _HEARTBEAT_INTERVAL.total_seconds()
+"""Within this, an attempt that was still on its way to the victim has timed out and begun again."""
 _SLACK_SECONDS = 120
 # A step also runs hooks and reads history, so it gets longer than a tool before it counts as blocked.
 _STEP_TO_TOOL = 3

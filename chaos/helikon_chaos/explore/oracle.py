@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from helikon_chaos.errors import ChaosError, NotDeterministic
 from helikon_chaos.explore.diff import difference
-from helikon_chaos.explore.execution import Conditions, Execution, execute
+from helikon_chaos.explore.execution import UNREPORTED_LOSS_SECONDS, Conditions, Execution, execute
 from helikon_chaos.explore.observation import observe, require_comparable, same
 from helikon_chaos.explore.schedule import AFTER, BEFORE, CrashPoint, FaultKind, Schedule, Sighting
 from helikon_chaos.explore.settings import Settings
@@ -159,7 +159,8 @@ async def _one_call_at_a_time(conditions: Conditions, first: Execution) -> tuple
     impatient = replace(in_turn, stuck_after=_WAITS_FOR_A_SIBLING_SECONDS + 5 * first.longest_call)
     second = await execute(impatient, _NO_FAULT)
     if second.error or second.stuck_in or second.raised != first.raised:
-        return conditions, first
+        # A retry may have to wait for a sibling that the same fault lost.
+        return replace(conditions, stuck_after=conditions.stuck_after + UNREPORTED_LOSS_SECONDS), first
     return in_turn, _require_success(second)
 
 
