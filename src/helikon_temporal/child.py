@@ -33,7 +33,7 @@ async def run_agent(
     Cancelling or closing the workflow cancels the run. `TemporalRunner.attach` finds it by its `run_id`.
 
     Raises:
-        RunError: The run could not start, or ended without an answer. If nothing catches it, it fails the workflow.
+        RunError: The run could not start, or ended without an answer. Uncaught, it fails the workflow.
     """
     run_id = f"{workflow.info().workflow_id}/agent-{workflow.uuid4().hex[:8]}" if run_id is None else run_id
     try:

@@ -57,8 +57,9 @@ def _element(shapes: Sequence[JsonObject], index: int) -> list[Any]:
 
 
 def _scalar(value: Any, types: Sequence[Any]) -> Any:
+    fits = _FITS.get(type(value))
     # A type that is not a single name may be anything.
-    if value is None or any(not isinstance(name, str) or name in _FITS[type(value)] for name in types):
+    if fits is None or any(not isinstance(name, str) or name in fits for name in types):
         return value
     for reader in filter(None, map(_READERS.get, types)):
         with suppress(ValidationError):

@@ -81,6 +81,7 @@ class Line(BaseModel):
         (str, "30", "30"),
         (int | str, "30", "30"),
         (object, "30", "30"),
+        (list[int], (1, 2), (1, 2)),  # A hook's replacement may hold whatever `json` can write.
         (tuple[str, int], ["1", "2"], ["1", 2]),
         (dict[str, list[bool]], {"a": ["on"]}, {"a": [True]}),
         (
