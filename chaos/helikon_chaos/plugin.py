@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from helikon_chaos.lab import Lab
     from helikon_chaos.report.folder import ReportFolder
 
-_EXTRA = ("cloudpickle", "jinja2", "pytest_asyncio", "testcontainers", "toxiproxy")
+_EXTRA = ("cloudpickle", "jinja2", "psutil", "pytest_asyncio", "testcontainers", "toxiproxy")
 _STACK = "chaos stack"
 
 

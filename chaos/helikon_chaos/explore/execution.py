@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from helikon_chaos.explore import lookout
+from helikon_chaos.explore.idleness import Idleness
 from helikon_chaos.explore.lookout import AtTarget, Lookout, Passed, Recorded
 from helikon_chaos.explore.observation import observe
 from helikon_chaos.explore.schedule import Crash, FaultKind, Schedule, Sighting
@@ -44,7 +45,7 @@ class Conditions:
     approve: Callable[[PendingApproval], bool] | None
     """None when the run is known to ask for no approval, which saves following it."""
     blocked_after: float = 1
-    """Seconds in one tool call after which it is taken to wait for something that a frozen worker holds."""
+    """Idle seconds in one tool call after which it is taken to wait for what a frozen worker holds."""
     stuck_after: float = 1800
     """Seconds in one tool call after which it is taken never to return."""
     lasts: float = 1800
@@ -110,6 +111,7 @@ class _Conductor:
         self._victims: set[str] = set()
         self._frozen: list[Worker] = []
         self._thawed_at = 0.0
+        self._idleness = Idleness()
         self._open: dict[tuple[Any, ...], Entry] = {}
         """The attempts and calls that have begun and not ended."""
         self._read = 0
@@ -187,11 +189,17 @@ class _Conductor:
         for entry in self._unfinished():
             tool = entry.step.tool if entry.step and entry.kind == Kind.BEGAN else None
             seconds = now - max(entry.at, self._thawed_at)
-            if self._frozen and seconds > conditions.blocked_after * (1 if tool else _STEP_TO_TOOL):
-                self._thaw()
-            elif tool and not self._frozen and seconds > conditions.stuck_after:
+            if self._frozen:
+                idle = min(seconds, self._idleness.seconds(self._pid_of(entry.who)))
+                blocked = idle > conditions.blocked_after * (1 if tool else _STEP_TO_TOOL)
+                if blocked or seconds > conditions.stuck_after:
+                    self._thaw()
+            elif tool and seconds > conditions.stuck_after:
                 self._execution.stuck_in = tool
         return self._execution.stuck_in is not None
+
+    def _pid_of(self, name: str) -> int:
+        return next(worker.process.pid for worker in self._trial.fleet.workers if worker.name == name)
 
     def _unfinished(self) -> list[Entry]:
         """Of the workers that are neither dead nor frozen."""

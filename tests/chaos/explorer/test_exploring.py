@@ -1,6 +1,7 @@
 """Where the explorer looks, and what it refuses to conclude."""
 
 import asyncio
+import hashlib
 import linecache
 import shutil
 import subprocess
@@ -254,3 +255,20 @@ async def test_a_call_that_never_ran_and_an_observation_that_sees_nothing_are_po
 async def test_a_schedule_whose_fault_does_not_fire_is_an_error_that_offers_others(chaos):
     with pytest.raises(ChaosError, match=r"(?s)gallery.py:1 never fired.*kill@turn-0-call-0:after"):
         await chaos.replay(APPENDS, "kill@turn-0-call-0:gallery.py:1")
+
+
+async def test_a_retry_that_is_only_slow_does_not_thaw_the_frozen_worker(chaos):
+    def agent(world):
+        @tool
+        def pay(ctx: RunContext):
+            """Pay."""
+            hashlib.pbkdf2_hmac("sha256", b"", b"", 1 if ctx.attempt == 1 else 10_000_000)  # some seconds
+            if not (world / "ledger").exists():
+                append(world / "ledger", "paid ")
+
+        return agent_of(pay)
+
+    line = agent.__code__.co_firstlineno + 6
+    report = await chaos.replay(on_files(agent), f"freeze@turn-0-call-0:test_exploring.py:{line}")
+
+    assert [finding.observed for finding in report.findings] == [{"ledger": "paid paid "}]
