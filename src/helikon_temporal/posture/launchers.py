@@ -12,6 +12,7 @@ from helikon_temporal.posture.paths import UNKNOWN
 _WRAPPERS = {
     **dict.fromkeys(["builtin", "busybox", "command", "coproc", "nohup", "setsid", "unbuffer"], ("", 0)),
     **dict.fromkeys(["npx", "bunx", "uvx"], ("-p --package --from --with", 0)),
+    **dict.fromkeys(["cross-env", "dotenv", "dotenv-cli"], ("-e -c -v", 0)),
     "chroot": ("", 1),
     "doas": ("-u -C", 0),
     "env": ("-u --unset -C --chdir -S --split-string", 0),
