@@ -179,6 +179,11 @@ def _open(database: str) -> AsyncEngine:
         # asyncpg reads libpq's parameters, such as sslmode, only from a URL that it parses itself.
         options["dsn"] = url.set(drivername="postgresql").render_as_string(hide_password=False)
         url = url.set(drivername="postgresql+asyncpg", query={})
+    elif url.get_backend_name() != "postgresql":
+        raise ValueError(
+            f"A session's URL must be for SQLite or PostgreSQL, not {url.get_backend_name()!r}. "
+            "For another database, pass your own AsyncEngine."
+        )
     with needs_extra("sql" if url.get_backend_name() == "sqlite" else "postgres"):
         return create_async_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
 

@@ -158,3 +158,8 @@ def test_a_database_that_would_forget_is_refused(database):
 def test_an_id_that_not_every_database_can_hold_is_refused(session_id):
     with pytest.raises(ValueError, match="A session id is"):
         SqlSession(session_id)
+
+
+def test_a_database_without_an_extra_does_not_ask_for_the_postgres_one():
+    with pytest.raises(ValueError, match="'mysql'.*AsyncEngine"):
+        SqlSession("user-42", "mysql://db/shop")
