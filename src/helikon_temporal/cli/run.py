@@ -17,6 +17,7 @@ from helikon_temporal.cli.terminal import note, one_line, say
 from helikon_temporal.cli.transcript import print_run
 from helikon_temporal.durable.names import DEFAULT_TASK_QUEUE
 from helikon_temporal.runner import TemporalRunner
+from helikon_temporal.sessions import Session
 
 
 def run(
@@ -26,6 +27,15 @@ def run(
         str | None, typer.Option(metavar="ID", help="The same again gives the same run.")
     ] = None,
     seed: Annotated[str | None, typer.Option(metavar="JSON", help="For the worker's ctx_factory.")] = None,
+    session_id: Annotated[
+        str | None, typer.Option("--session", metavar="ID", help="Continue this stored conversation.")
+    ] = None,
+    session_db: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|URL", envvar="HELIKON_SESSION_DB", help="Where it is. Else helikon-sessions.db."
+        ),
+    ] = None,
     max_turns: Annotated[int, typer.Option(min=1)] = 16,
     timeout: Annotated[float | None, typer.Option(min=0.001, max=1e9, metavar="SECONDS")] = None,
     stream: Annotated[
@@ -42,6 +52,9 @@ def run(
 ) -> None:
     """Start a run and follow it to its end."""
     text, ctx_seed = _standard_input() if input == "-" else input, _parse_seed(seed)
+    if detach and session_id is not None:
+        raise CommandError("--session cannot go with --detach, since nobody would append the run")
+    session = None if session_id is None else _stored_session(session_id, session_db)
     config = RunConfig(
         max_turns=max_turns,
         timeout=timedelta(seconds=timeout) if timeout else None,
@@ -51,11 +64,17 @@ def run(
 
     async def start_and_follow(connected: Client) -> None:
         runner = TemporalRunner(connected, task_queue=task_queue)
-        handle = await runner.start(agent, text, run_id=run_id, ctx_seed=ctx_seed, config=config)
+        handle = await runner.start(
+            agent, text, run_id=run_id, ctx_seed=ctx_seed, config=config, session=session
+        )
         started.append(handle.run_id)
         if detach:
             say(json.dumps({"run_id": handle.run_id}) if as_json else one_line(handle.run_id))
-        elif error := await print_run(connected, handle.run_id, follow=True, as_json=as_json, full=full):
+            return
+        error = await print_run(connected, handle.run_id, follow=True, as_json=as_json, full=full)
+        if session is not None:
+            await handle.result()  # appends the run, however it ended
+        if error:
             raise error
 
     try:
@@ -64,6 +83,12 @@ def run(
         for name in started:
             note(f"\nThe run goes on. To stop it: helikon runs cancel {one_line(shlex.quote(name))}")
         raise
+
+
+def _stored_session(session_id: str, database: str | None) -> Session:
+    from helikon_temporal.sessions.sql import SqlSession  # needs an extra
+
+    return SqlSession(session_id) if database is None else SqlSession(session_id, database)
 
 
 def _standard_input() -> str:
