@@ -161,5 +161,5 @@ def test_an_id_that_not_every_database_can_hold_is_refused(session_id):
 
 
 def test_a_database_without_an_extra_does_not_ask_for_the_postgres_one():
-    with pytest.raises(ValueError, match="'mysql'.*AsyncEngine"):
+    with pytest.raises(ValueError, match=r"'mysql'.*AsyncEngine"):
         SqlSession("user-42", "mysql://db/shop")
