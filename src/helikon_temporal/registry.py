@@ -47,6 +47,10 @@ class Registry:
     def find(self, name: str) -> LlmAgent | None:
         return self._agents.get(name)
 
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._agents)
+
     def tools_of(self, agent: LlmAgent) -> AgentTools:
         return self._tools[agent]
 

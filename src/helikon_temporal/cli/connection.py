@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
+import shlex
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -15,7 +16,7 @@ from temporalio.service import RPCError
 
 from helikon_temporal.cli.failures import CommandError
 from helikon_temporal.cli.loading import application_error, load
-from helikon_temporal.cli.terminal import log_to_stderr
+from helikon_temporal.cli.terminal import log_to_stderr, one_line
 from helikon_temporal.errors import RunNotFound, ServerUnavailable
 
 T = TypeVar("T")
@@ -70,6 +71,12 @@ class Connection:
             raise RunNotFound(f"{error}. Name the application's converter with --client.") from None
         except RPCError as error:
             raise CommandError(f"Temporal answered {error.status.name}: {error.message}") from error
+
+    def command(self, name: str, *ids: str) -> str:
+        """A line to paste, which reaches the same server."""
+        options = [f"--{option}={value}" for option, value in asdict(self).items() if value]
+        end_of_options = ["--"] if ids[0].startswith("-") else []
+        return one_line(f"helikon {name} {shlex.join([*options, *end_of_options, *ids])}")
 
     def require_no_server_options(self, connects_itself: str) -> None:
         """Ignoring them could send a command to the wrong server."""

@@ -1,7 +1,6 @@
 """`helikon run`."""
 
 import json
-import shlex
 import sys
 from datetime import timedelta
 from typing import Annotated, Any
@@ -60,6 +59,7 @@ def run(
         timeout=timedelta(seconds=timeout) if timeout else None,
         stream=sys.stdout.isatty() and not detach if stream is None else stream,
     )
+    connection = Connection(address, namespace, profile, client)
     started: list[str] = []
 
     async def start_and_follow(connected: Client) -> None:
@@ -71,17 +71,17 @@ def run(
         if detach:
             say(json.dumps({"run_id": handle.run_id}) if as_json else one_line(handle.run_id))
             return
-        error = await print_run(connected, handle.run_id, follow=True, as_json=as_json, full=full)
+        error = await print_run(connection, connected, handle.run_id, follow=True, as_json=as_json, full=full)
         if session is not None:
             await handle.result()  # appends the run, however it ended
         if error:
             raise error
 
     try:
-        Connection(address, namespace, profile, client).use(start_and_follow)
+        connection.use(start_and_follow)
     except KeyboardInterrupt:
         for name in started:
-            note(f"\nThe run goes on. To stop it: helikon runs cancel {one_line(shlex.quote(name))}")
+            note(f"\nThe run goes on. To stop it: {connection.command('runs cancel', name)}")
         raise
 
 

@@ -71,8 +71,9 @@ def show(
     client: OwnClient = None,
 ) -> None:
     """Print a run's transcript, with attempts, durations and tokens."""
-    Connection(address, namespace, profile, client).use(
-        lambda connected: print_run(connected, run_id, follow=follow, as_json=as_json, full=full)
+    connection = Connection(address, namespace, profile, client)
+    connection.use(
+        lambda connected: print_run(connection, connected, run_id, follow=follow, as_json=as_json, full=full)
     )
 
 

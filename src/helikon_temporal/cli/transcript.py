@@ -5,7 +5,6 @@ for a line of ours.
 """
 
 import json
-import shlex
 import textwrap
 from contextlib import aclosing
 from dataclasses import fields
@@ -19,6 +18,7 @@ from temporalio.client import Client
 from helikon_temporal.agents import events
 from helikon_temporal.agents.items import Item
 from helikon_temporal.agents.usage import Usage
+from helikon_temporal.cli.connection import Connection
 from helikon_temporal.cli.terminal import duration, inert, one_line, say
 from helikon_temporal.durable.history import History
 from helikon_temporal.errors import RunError
@@ -29,10 +29,10 @@ _MOST_CHARACTERS = 500
 
 
 async def print_run(
-    client: Client, run_id: str, *, follow: bool, as_json: bool, full: bool
+    connection: Connection, client: Client, run_id: str, *, follow: bool, as_json: bool, full: bool
 ) -> RunError | None:
     """Returns the run's error, if it has failed."""
-    transcript, event = Transcript(run_id, full=full), None
+    transcript, event = Transcript(connection, run_id, full=full), None
     async with aclosing(TemporalRunner(client).attach(run_id).events(follow=follow)) as happened:
         async for event in happened:
             say(_json_line(run_id, event) + "\n" if as_json else transcript.add(event), end="")
@@ -46,8 +46,8 @@ async def print_run(
 
 
 class Transcript:
-    def __init__(self, run_id: str, *, full: bool) -> None:
-        self._run_id, self._full = run_id, full
+    def __init__(self, connection: Connection, run_id: str, *, full: bool) -> None:
+        self._connection, self._run_id, self._full = connection, run_id, full
         self._started: datetime | None = None
         self._streaming = False
         self._last_reply = ""
@@ -118,12 +118,10 @@ class Transcript:
 
     def _request(self, approval: events.PendingApproval) -> list[str]:
         """Never clipped: the approver must see all that they approve."""
-        ids = [self._run_id, approval.id]
-        command = shlex.join(["helikon", "approve", *(["--"] if self._run_id.startswith("-") else []), *ids])
         return [
             one_line(f"{approval.tool} needs approval: {json.dumps(approval.arguments, ensure_ascii=False)}"),
             *_block(approval.reason),
-            f"  to allow it: {one_line(command)}",
+            f"  to allow it: {self._connection.command('approve', self._run_id, approval.id)}",
         ]
 
     def _total(self, event: events.Event, usage: Usage) -> str:

@@ -131,6 +131,8 @@ class SqlSession:
         except Exception as error:
             # SQLAlchemy's own message quotes the statement's values, which are the conversation.
             reason = describe(error.orig if isinstance(error, DBAPIError) and error.orig else error)
+            if url.get_backend_name() == "sqlite" and not Path(url.database or "").parent.is_dir():
+                reason += ". Its folder does not exist"
             where = url.set(query={}).render_as_string(hide_password=True)
             raise SessionError(f"Cannot {action} session {self.session_id!r} in {where}: {reason}") from error
 

@@ -171,7 +171,7 @@ async def test_the_printed_command_approves_a_nested_agents_call_and_deny_gives_
         return len(await handle.pending_approvals()) == 2
 
     await until(both_wait)
-    shown = await helikon("runs", "show", "--", handle.run_id)
+    shown = await helikon("runs", "show", "--namespace=default", "--", handle.run_id)
     offered = dict(
         re.findall(r'needs approval: {"order": (\d)}.*?to allow it: helikon ([^\n]*)', shown.out, re.S)
     )
@@ -182,6 +182,7 @@ async def test_the_printed_command_approves_a_nested_agents_call_and_deny_gives_
 
     results = {event.call.arguments: event.result.text for event in await events_of(handle, ToolFinished)}
     assert "still running" in shown.out
+    assert offered["1"].startswith("approve --namespace=default ")
     assert results['{"order": 1}'] == "refunded 1"
     assert "Too late" in results['{"order": 2}']
     assert_refused(await helikon("approve", *denial), "already denied")

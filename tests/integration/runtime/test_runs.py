@@ -26,6 +26,7 @@ from helikon_temporal import (
     RunIdConflict,
     RunNotFound,
     RunStarted,
+    SeedRejected,
     TemporalAgentWorker,
     TemporalRunner,
     ToolFinished,
@@ -146,8 +147,13 @@ async def test_the_turn_limit_ends_a_model_that_never_answers(serve):
 
 
 async def test_an_agent_that_no_worker_has_is_a_typed_error(serve):
-    with pytest.raises(UnknownAgent, match="'nobody'"):
+    with pytest.raises(UnknownAgent, match=r"'nobody'.* has: adder$"):
         await (await serve(adder())).run("nobody", "go")
+
+
+async def test_a_forgotten_seed_is_named_as_the_cause(serve):
+    with pytest.raises(SeedRejected, match="was given no ctx_seed"):
+        await (await serve(adder(), ctx_factory=lambda seed: seed["tenant"])).run("adder", "go")
 
 
 async def test_a_run_waits_for_the_worker_that_has_its_agent(serve, client):

@@ -89,7 +89,7 @@ async def test_attaching_finishes_an_append_that_failed(runner, worker, tmp_path
     handle = await runner.start(ECHO, "one", session=session)
     away = folder.rename(tmp_path / "away")
     async with worker:
-        with pytest.raises(SessionError, match="unable to open") as caught:
+        with pytest.raises(SessionError, match="folder does not exist") as caught:
             await handle.result()
     away.rename(folder)
     result = await runner.attach(caught.value.run_id, session=session).result()

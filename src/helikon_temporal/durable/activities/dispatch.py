@@ -6,6 +6,7 @@ recorded and therefore never retried.
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from textwrap import shorten
 from typing import Any
 
 from temporalio import activity
@@ -67,7 +68,10 @@ class Activities:
         if isinstance(step.task, steps.TakePart | steps.RollOver | steps.ExpireApproval):
             return wire.pack(await self._keep_house(step, attempt))
         if (agent := self._services.registry.find(step.agent)) is None:
-            message = f"No worker on the task queue {attempt.info.task_queue!r} has the agent {step.agent!r}"
+            message = (
+                f"No worker on the task queue {attempt.info.task_queue!r} has the agent {step.agent!r}. "
+                f"The last one asked has: {shorten(', '.join(self._services.registry.names), 500)}"
+            )
             lost = attempt.info.attempt - 1
             return wire.pack(Declined(reason="unknown_agent", message=message, attempts_lost=lost))
         run_id = step.root_run_id or attempt.info.workflow_id or ""
@@ -92,7 +96,8 @@ class Activities:
             return await call(self._services.ctx_factory, step.seed)
         except Exception as error:
             log_error(self._services.redactor, attempt, "The seed was rejected", error)
-            raise SeedRejected(f"The worker's ctx_factory rejected the seed: {describe(error)}") from None
+            what = "a run that was given no ctx_seed" if step.seed is None else "the seed"
+            raise SeedRejected(f"The worker's ctx_factory rejected {what}: {describe(error)}") from None
 
     async def _keep_house(self, step: Step, attempt: Attempt) -> Body:
         """The steps that need no agent and run no user code."""
