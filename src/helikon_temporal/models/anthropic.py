@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from pydantic_core import from_json, to_json
 
 from helikon_temporal.agents.items import Attachment, JsonObject, ToolCall, ToolResult
-from helikon_temporal.agents.model import ModelRequest
+from helikon_temporal.agents.model import ModelRequest, ToolSpec
 from helikon_temporal.agents.usage import Usage
 from helikon_temporal.errors import needs_extra
 from helikon_temporal.models import failures
@@ -25,8 +25,10 @@ from helikon_temporal.models.conversation import (
     UserTurn,
     encoded,
     has_words,
+    marked_text,
     pieces,
 )
+from helikon_temporal.models.schemas import with_plain_root
 from helikon_temporal.models.structured import OutputFormat
 
 with needs_extra("anthropic"):
@@ -88,10 +90,7 @@ class AnthropicModel(Adapter[AnthropicClient]):
         if has_words(request.instructions):
             body["system"] = request.instructions
         if request.tools:
-            body["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-                for tool in request.tools
-            ]
+            body["tools"] = list(map(_tool, request.tools))
         if output:
             wanted = {"format": {"type": "json_schema", "schema": output.schema}}
             body["output_config"] = body.get("output_config", {}) | wanted
@@ -112,6 +111,14 @@ class AnthropicModel(Adapter[AnthropicClient]):
         return _reply(await _follow(answer, write) if write else plain(answer))
 
 
+def _tool(tool: ToolSpec) -> JsonObject:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "input_schema": with_plain_root(tool.parameters),
+    }
+
+
 def _message(turn: Turn) -> JsonObject:
     if isinstance(turn, UserTurn):
         return {
@@ -122,13 +129,14 @@ def _message(turn: Turn) -> JsonObject:
 
 
 def _tool_result(result: ToolResult) -> JsonObject:
-    blocks = list(map(_user_block, pieces(result.text, result.attachments)))
+    # A flagged result may hold only text, so one with attachments says in words that it failed.
+    blocks = list(map(_user_block, pieces(marked_text(result), result.attachments)))
     content = blocks if result.attachments else result.text
     return {
         "type": "tool_result",
         "tool_use_id": result.call_id,
         "content": content,
-        "is_error": result.is_error,
+        "is_error": result.is_error and not result.attachments,
     }
 
 

@@ -19,6 +19,12 @@ _STATUS_OF = {
     "server_error": 500,
     "server_is_overloaded": 503,
     "timeout_error": 504,
+    # Bedrock's.
+    "internalServerException": 500,
+    "modelStreamErrorException": 500,
+    "modelTimeoutException": 408,
+    "serviceUnavailableException": 503,
+    "throttlingException": 429,
 }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from helikon_temporal.agents.items import JsonObject
 
-_WRAPPED = re.compile(r'\s*\{\s*"value"\s*:(.*)\}\s*', re.DOTALL)
+_WRAPPED = re.compile(r'\s*(?:```(?i:json)?\s*)?\{\s*"value"\s*:(.*)\}\s*(?:```\s*)?', re.DOTALL)
 _FORMATS = {"date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"}
 _INEXPRESSIBLE = {"allOf", "if", "not", "patternProperties", "prefixItems"}
 _NOISE = {"$defs", "additionalProperties", "discriminator", "required", "title"}

@@ -84,6 +84,20 @@ def check_format(wanted):
             check_strict(wanted["schema"])
 
 
+def check_arrays(value):
+    """OpenAI's demand, strict or not."""
+    if isinstance(value, dict):
+        require(value.get("type") != "array" or "items" in value, "array schema missing items")
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            check_arrays(inner)
+
+
+def check_parameters(schemas):
+    for schema in schemas:
+        require(not schema.keys() & {"allOf", "anyOf", "enum", "not", "oneOf"}, "a choice at the top level")
+
+
 def halves(text):
     return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
 
@@ -94,6 +108,8 @@ class Chat:
     def check(self, body):
         check_types(CompletionCreateParamsBase, body)
         check_format(body.get("response_format", {}).get("json_schema"))
+        check_arrays([body.get("tools"), body.get("response_format")])
+        check_parameters(tool["function"]["parameters"] for tool in body.get("tools", ()))
         require(body.get("tools") or not body.keys() & {"tools", "tool_choice"}, "tools must not be empty")
         messages = body["messages"]
         for message in messages:
@@ -157,6 +173,8 @@ class Responses:
         named = [{"id": "msg", **item} if item.get("role") == "assistant" else item for item in body["input"]]
         check_types(ResponseCreateParamsBase, body | {"input": named})
         check_format(body.get("text", {}).get("format"))
+        check_arrays([body.get("tools"), body.get("text")])
+        check_parameters(tool["parameters"] for tool in body.get("tools", ()))
         require(body["store"] is False, "nothing should be stored")
         items = body["input"]
         for first, second in pairwise([*items, {}]):
@@ -216,6 +234,7 @@ class Messages:
     def check(self, body):
         check_types(MessageCreateParamsBase, body)
         check_format(body.get("output_config", {}).get("format"))
+        check_parameters(tool["input_schema"] for tool in body.get("tools", ()))
         require(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
         roles = [message["role"] for message in body["messages"]]
         require(roles == ["user", "assistant"] * (len(roles) // 2) + ["user"], "roles must alternate")
@@ -225,6 +244,9 @@ class Messages:
             require(results == sorted(results, reverse=True), "results must come first")
         require(all(block["text"].strip() for block in self.blocks(body, "text")), "blank text")
         require(all(block["content"] for block in self.blocks(body, "tool_result")), "empty result")
+        for result in self.blocks(body, "tool_result"):
+            if result["is_error"] and isinstance(result["content"], list):
+                require(all(block["type"] == "text" for block in result["content"]), "an error must be text")
         check_calls(
             [
                 (block["id"], block["name"], json.dumps(block["input"]))

@@ -100,7 +100,7 @@ async def test_an_untidy_conversation_is_accepted_and_loses_no_words(provider):
     assert all(f"w{n}" in json.dumps(provider.last) for n in range(7))
 
 
-@pytest.mark.parametrize("where", ["message", "result"])
+@pytest.mark.parametrize("where", ["message", "result", "error"])
 async def test_attachments_arrive_as_files_as_text_or_as_a_note(provider, where):
     attachments = (
         Attachment(media_type="image/PNG", data=b"\xfb\xff png"),
@@ -112,9 +112,9 @@ async def test_attachments_arrive_as_files_as_text_or_as_a_note(provider, where)
     as_result = [
         HELLO,
         AssistantMessage(calls=(ToolCall("f", id="a"),)),
-        ToolResult("a", "", False, attachments),
+        ToolResult("a", "", where == "error", attachments),
     ]
-    items = as_result if where == "result" else [UserMessage("", attachments)]
+    items = [UserMessage("", attachments)] if where == "message" else as_result
 
     await provider.model(Say("Seen")).respond(ask(*items))
 
@@ -128,6 +128,7 @@ async def test_attachments_arrive_as_files_as_text_or_as_a_note(provider, where)
     ):
         assert expected in sent
     assert sent.count("left out") == 1
+    assert ("Error: " in sent) == (where == "error")
     assert "all.zip, application/zip) was left out" in sent
 
 
@@ -172,3 +173,19 @@ async def test_thinking_that_a_deploy_made_stale_is_dropped_from_then_on(start_p
     dropping = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
     assert [request.body.get("thinking") for request in provider.received] == [None, None, dropping, dropping]
     assert provider.received[-1].headers["anthropic-beta"] == "mine,thinking-binding-controls-2026-08-01"
+
+
+async def test_reasoning_that_another_account_encrypted_is_left_out_from_then_on(start_provider, stream):
+    provider = start_provider("responses")
+    provider.strict = False
+    unreadable = failure(400, "The encrypted content for item rs_1 could not be verified.")
+    model = provider.model(Say("One", (), "theirs"), unreadable, Say("Two", (), "ours"), Say("Three"))
+    items = [HELLO]
+
+    for _ in range(3):
+        items += [stored((await model.respond(ask(*items, stream=stream))).message), HELLO]
+
+    sent = [provider.dialect.signatures(request.body) for request in provider.received]
+    assert sent == [[], ["theirs"], [], ["ours"]]
+    assert "One" in json.dumps(provider.last)
+    assert "msg_1" not in json.dumps(provider.received[2].body)

@@ -76,6 +76,28 @@ async def test_half_a_stream_is_never_an_answer_and_is_taken_back(provider, endi
     assert "".join(stream) == "Second try"
 
 
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("throttlingException", 429),
+        ("internalServerException", 500),
+        ("modelStreamErrorException", 500),
+        ("serviceUnavailableException", 503),
+        ("modelTimeoutException", 408),
+        ("validationException", None),
+    ],
+)
+async def test_bedrocks_errors_inside_a_stream_are_classified(start_provider, name, status):
+    # As the SDK rewords an exception frame.
+    model = start_provider("anthropic").model(
+        Raw([{"type": "error", "error": {"type": name, "message": "No."}}])
+    )
+
+    error = await error_of(model, stream=Pieces())
+
+    assert (error.status, error.retryable) == (status, status is not None)
+
+
 @pytest.mark.parametrize("body", ["<html>" + "x" * 100_000, {}, {"error": {"message": "No.", "code": 400}}])
 async def test_a_success_that_holds_no_reply_is_a_short_error(provider, body):
     error = await error_of(provider.model(Raw(body)))

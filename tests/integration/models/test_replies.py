@@ -54,6 +54,19 @@ async def test_a_refusal_is_an_error_that_is_not_retried(provider, stream):
     assert not raised.value.retryable
 
 
+@pytest.mark.parametrize(
+    "reason", ["function_call_filter: MALFORMED_FUNCTION_CALL", "malformed_function_call"]
+)
+async def test_a_call_that_gemini_dropped_is_no_empty_answer(start_provider, stream, reason):
+    completion = {"choices": [{"message": {"role": "assistant"}, "delta": {}, "finish_reason": reason}]}
+    model = start_provider("chat").model(Raw(completion if stream is None else [completion]))
+
+    with pytest.raises(ModelError, match=reason) as raised:
+        await model.respond(ask(stream=stream))
+
+    assert raised.value.retryable
+
+
 async def test_a_response_that_used_its_whole_limit_is_cut_off_whatever_it_claims(start_provider):
     model = start_provider("responses").model(Say("Once upon"), settings={"max_output_tokens": 7})
 

@@ -103,6 +103,14 @@ async def test_a_type_that_strict_modes_refuse_is_asked_for_as_it_is(provider, o
         )
 
 
+async def test_a_wrapper_is_removed_from_a_fenced_answer(provider):
+    model = provider.model(Say('```json\n{"value": [1, 2]}\n```\n'))
+
+    response = await model.respond(ask(output_schema=output_schema(list[int])))
+
+    assert parse_output(list[int], response.message.text) == [1, 2]
+
+
 async def test_constraints_that_cannot_be_enforced_are_described(provider):
     await provider.model(Say(ORDER)).respond(ask(output_schema=output_schema(Order)))
 

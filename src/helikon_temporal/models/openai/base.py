@@ -6,6 +6,7 @@ from helikon_temporal.agents.items import JsonObject
 from helikon_temporal.agents.model import ToolSpec
 from helikon_temporal.errors import needs_extra
 from helikon_temporal.models.adapter import Adapter
+from helikon_temporal.models.schemas import with_items, with_plain_root
 from helikon_temporal.models.structured import OutputFormat
 
 with needs_extra("openai"):
@@ -26,8 +27,9 @@ class OpenAIAdapter(Adapter[openai.AsyncOpenAI]):
 
 
 def function(tool: ToolSpec) -> JsonObject:
-    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    parameters = with_items(with_plain_root(tool.parameters))
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
 def json_schema(output: OutputFormat) -> JsonObject:
-    return {"name": "answer", "schema": output.schema, "strict": output.strict}
+    return {"name": "answer", "schema": with_items(output.schema), "strict": output.strict}

@@ -121,7 +121,8 @@ def _reply(completion: JsonObject) -> Reply:
     message, reason = choice.get("message") or {}, choice.get("finish_reason") or ""
     if message.get("refusal") or reason.startswith("content_filter"):
         raise failures.refusal(message.get("refusal") or reason)
-    if reason in ("abort", "error", "insufficient_system_resource"):
+    # Gemini drops a call that it could not parse, and sends an empty message.
+    if reason in ("abort", "error", "insufficient_system_resource") or "malformed" in reason.lower():
         raise failures.unfinished(reason)
 
     parts: list[Part] = [

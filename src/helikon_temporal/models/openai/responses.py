@@ -1,12 +1,15 @@
 """The Responses API, used without state: the run's history is the only copy of the conversation."""
 
 import math
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from helikon_temporal.agents.items import Attachment, JsonObject, ToolCall, ToolResult
+from helikon_temporal.agents.items import AssistantMessage, Attachment, JsonObject, ToolCall, ToolResult
 from helikon_temporal.agents.model import ModelRequest
 from helikon_temporal.agents.usage import Usage
+from helikon_temporal.errors import ModelError
 from helikon_temporal.models import failures
 from helikon_temporal.models.adapter import Reply, Write, plain, tokens
 from helikon_temporal.models.conversation import (
@@ -26,6 +29,8 @@ from helikon_temporal.models.openai.base import OpenAIAdapter, function, json_sc
 from helikon_temporal.models.structured import OutputFormat
 
 _LAST_EVENTS = ("response.completed", "response.failed", "response.incomplete")
+_UNREADABLE = re.compile("encrypted content.* could not be verified", re.IGNORECASE)
+_FRESH_START = "fresh_start"
 
 
 class OpenAIResponsesModel(OpenAIAdapter):
@@ -38,6 +43,18 @@ class OpenAIResponsesModel(OpenAIAdapter):
         return attachment.media_type in (PDF, *IMAGE_TYPES)
 
     async def _exchange(self, request: ModelRequest, output: OutputFormat | None, write: Write) -> Reply:
+        # Only the account that encrypted reasoning can read it. After a refusal, all before it stays out.
+        notes = [self._author.own_data(item).get(_FRESH_START) for item in request.items]
+        fresh_from = max((index for index, note in enumerate(notes) if note), default=0)
+        try:
+            return await self._send(_without_reasoning(request, before=fresh_from), output, write)
+        except (self._sdk.APIError, ModelError) as error:
+            if not _UNREADABLE.search(str(error)):
+                raise
+        reply = await self._send(_without_reasoning(request, before=len(notes)), output, write)
+        return replace(reply, notes={_FRESH_START: True})
+
+    async def _send(self, request: ModelRequest, output: OutputFormat | None, write: Write) -> Reply:
         body: JsonObject = {"store": False} | self._settings_for(request)
         body["input"] = list(self._input(request))
         if request.instructions:
@@ -59,6 +76,14 @@ class OpenAIResponsesModel(OpenAIAdapter):
             yield from map(_call_output, turn.results)
             if turn.content:
                 yield {"type": "message", "role": "user", "content": list(map(_content_part, turn.content))}
+
+
+def _without_reasoning(request: ModelRequest, *, before: int) -> ModelRequest:
+    items = [
+        replace(item, provider_data=None) if index < before and isinstance(item, AssistantMessage) else item
+        for index, item in enumerate(request.items)
+    ]
+    return replace(request, items=items)
 
 
 def _item(part: Part) -> JsonObject:
