@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -18,6 +19,7 @@ from helikon_temporal.agents.tools import ToolEffect, ToolOptions, Toolset
 from helikon_temporal.errors import RegistrationError
 from helikon_temporal.mcp.connection import Endpoint, Link
 from helikon_temporal.mcp.tools import McpTool
+from helikon_temporal.models.schemas import with_plain_root
 from helikon_temporal.posture.known import secrets_in
 
 _CONNECT_TIMEOUT = timedelta(seconds=30)
@@ -76,6 +78,11 @@ class McpServer(Toolset):
         self._offered: tuple[list[types.Tool], list[McpTool]] | None = None
         for options in (self._defaults, *self._options.values()):
             self._require("tool option", options, McpToolOptions.__annotations__)
+            for name, role in options.get("roles", {}).items():
+                if not isinstance(role, ArgumentRole):
+                    raise RegistrationError(
+                        f"{self}: the role of {name!r} must be an ArgumentRole, not {role!r}"
+                    )
 
     @classmethod
     def stdio(
@@ -98,7 +105,7 @@ class McpServer(Toolset):
             label=label,
             transport=transport,
             is_process=True,
-            credentials=list(secrets_in(env or {})),
+            credentials=_credentials([*(env or {}).items(), *_named(parameters.args)]),
             connect_timeout=connect_timeout,
         )
         return cls(endpoint, **selection)
@@ -117,14 +124,16 @@ class McpServer(Toolset):
         address = httpx2.URL(url)
         if address.scheme not in ("http", "https"):
             raise RegistrationError("An MCP server's URL starts with http:// or https://")
-        transport = partial(_http_transport, url, dict(headers or {}), auth, connect_timeout)
+        # A token from a file ends in a newline, which no header may.
+        headers = {name: value.strip() for name, value in (headers or {}).items()}
+        transport = partial(_http_transport, url, headers, auth, connect_timeout)
         label = address.netloc.decode()
-        tokens = {name: value.rpartition(" ")[2] for name, value in (headers or {}).items()}  # No "Bearer".
+        tokens = [(name, value.rpartition(" ")[2]) for name, value in headers.items()]  # No "Bearer".
         endpoint = Endpoint(
             label=label,
             transport=transport,
             is_process=False,
-            credentials=list(secrets_in(tokens)),
+            credentials=_credentials([*tokens, ("url", url), *address.params.multi_items()]),
             connect_timeout=connect_timeout,
         )
         return cls(endpoint, **selection)
@@ -148,6 +157,8 @@ class McpServer(Toolset):
         # A misspelt name would leave the real tool offered, or without its approval.
         listed = {tool.name: tool for tool in listing}
         self._require("tool", {*self._exclude, *self._options, *(self._only or ())}, listed)
+        arguments = {name for tool in listing for name in _arguments(tool)}
+        self._require("argument", self._defaults.get("roles", {}), arguments)
         offered: dict[str, McpTool] = {}
         # Sorted, so that every worker sends the same prompt.
         for name in sorted((listed.keys() if self._only is None else self._only) - self._exclude):
@@ -161,8 +172,7 @@ class McpServer(Toolset):
 
     def _tool(self, listed: types.Tool) -> McpTool:
         own = self._options.get(listed.name, {})
-        arguments = listed.input_schema.get("properties", {})
-        self._require(f"argument of {listed.name}", own.get("roles", {}), arguments)
+        self._require(f"argument of {listed.name}", own.get("roles", {}), _arguments(listed))
         options: dict[str, Any] = {
             "name": re.sub(r"[^A-Za-z0-9_-]", "_", self._prefix + listed.name)[:_LONGEST_NAME]
         }
@@ -193,6 +203,24 @@ async def _http_transport(
         ) as streams,
     ):
         yield streams
+
+
+def _arguments(tool: types.Tool) -> Collection[str]:
+    return list(with_plain_root(tool.input_schema).get("properties") or ())
+
+
+def _credentials(named_values: Iterable[tuple[str, str]]) -> list[str]:
+    return [secret for name, value in named_values for secret in secrets_in({name: value})]
+
+
+def _named(args: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each value on a command line, under the name of its option if it has one."""
+    for before, arg in pairwise(["", *args]):
+        if arg.startswith("-"):
+            name, _, value = arg.partition("=")
+            yield name, value
+        else:
+            yield before if before.startswith("-") and "=" not in before else "", arg
 
 
 def _strings(option: str, values: Iterable[str | os.PathLike[str]]) -> list[str]:

@@ -36,11 +36,11 @@ class Shop:
             with socket.create_server(("127.0.0.1", 0)) as free:
                 self.port = free.getsockname()[1]
 
-    def toolset(self, **options):
+    def toolset(self, *args, **options):
         if self.port:
             self._toolsets.append(McpServer.http(f"http://127.0.0.1:{self.port}/mcp", **options))
         else:
-            self._toolsets.append(McpServer.stdio(sys.executable, self._args, **options))
+            self._toolsets.append(McpServer.stdio(sys.executable, [*self._args, *args], **options))
         return self._toolsets[-1]
 
     def events(self, name):

@@ -14,7 +14,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("log", type=Path)
 parser.add_argument("--port", type=int)
 parser.add_argument("--legacy", action="store_true", help="know only the protocol with sessions")
-options = parser.parse_args()
+options, _ = parser.parse_known_args()
 
 
 def note(event, **details):

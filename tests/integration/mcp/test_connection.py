@@ -162,11 +162,36 @@ async def test_a_credential_that_a_process_echoes_is_removed(shop):
     assert (await use(server, "variable", name="SHOP_API_KEY")).text == "[REDACTED]"
 
 
-async def test_a_header_that_a_server_echoes_is_removed(http_shop):
-    server = http_shop.toolset(headers={"Authorization": "Bearer open-sesame", "X-Api-Key": "second-sesame"})
+@pytest.mark.parametrize("end", ["", " ", "\r\n"])
+async def test_a_header_that_a_server_echoes_is_removed(http_shop, end):
+    headers = {"Authorization": f"Bearer open-sesame{end}", "X-Api-Key": f"second-sesame{end}"}
+    server = http_shop.toolset(headers=headers)
 
     assert (await use(server, "header", name="authorization")).text == "Bearer [REDACTED]"
     assert (await use(server, "header", name="x-api-key")).text == "[REDACTED]"
+
+
+async def test_a_credential_in_an_argument_is_removed(shop):
+    database = "postgresql://me:first-sesame@db/shop"
+    server = shop.toolset(
+        database, "--api-key", "second-sesame", "--token=third-sesame", "--region", "eu-west-1"
+    )
+
+    echoed = await use(server, "repeat", text="first-sesame second-sesame third-sesame eu-west-1")
+
+    assert echoed.text == "[REDACTED] [REDACTED] [REDACTED] eu-west-1"
+
+
+async def test_a_credential_in_the_url_is_removed(http_shop):
+    server = McpServer.http(f"http://me:open-sesame@127.0.0.1:{http_shop.port}/mcp?api_key=second%2Bsesame")
+    try:
+        echoed = await use(server, "repeat", text="open-sesame and second+sesame")
+        header = await use(server, "header", name="authorization")
+    finally:
+        await server.aclose()
+
+    assert echoed.text == "[REDACTED] and [REDACTED]"
+    assert "[REDACTED]" in header.text
 
 
 @pytest.mark.parametrize("any_shop", ["http-legacy"], indirect=True)

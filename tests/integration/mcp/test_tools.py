@@ -78,6 +78,7 @@ async def test_options_that_fit_no_tool_are_refused_rather_than_ignored(http_sho
         ({"tools": {"shel": {"needs_approval": True}}}, "no tool called 'shel'.*shell"),
         ({"exclude": ["crsh"]}, "no tool called 'crsh'"),
         ({"tools": {"shell": {"roles": {"cmd": ArgumentRole.COMMAND}}}}, "argument of shell called 'cmd'"),
+        ({"defaults": {"roles": {"pth": ArgumentRole.PATH}}}, "no argument called 'pth'.*path"),
         ({"tools": {"shell": {"name": "add"}}}, "'add' and 'shell' would both be called 'add'"),
     ]:
         with pytest.raises(RegistrationError, match=complaint):
@@ -93,6 +94,7 @@ async def test_options_that_fit_no_tool_are_refused_rather_than_ignored(http_sho
             lambda: McpServer.stdio("server", defaults={"need_approval": True}),
             "need_approval.*needs_approval",
         ),
+        (lambda: McpServer.stdio("server", defaults={"roles": {"file": "path"}}), "file.*ArgumentRole"),
         (lambda: McpServer.http("127.0.0.1/mcp"), "http://"),
     ],
 )
