@@ -259,7 +259,9 @@ def _parse_key(name: str, key: str | bytes) -> bytes:
     try:
         text = key.decode() if isinstance(key, bytes) else key
         # Keys come from files and variables, with whatever an editor or a shell put around them.
-        raw = base64.b64decode(text.strip("\ufeff \t\r\n").rstrip("=") + "=", altchars="-_", validate=True)
+        text = text.strip("\ufeff \t\r\n").rstrip("=") + "="
+        # Not `altchars`: Python 3.15 deprecates taking both alphabets with it.
+        raw = base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
     except (AttributeError, ValueError):
         raw = b""
     if len(raw) != _KEY_BYTES:
