@@ -100,5 +100,6 @@ def worker(client):
         ctx_factory=check_seed,
         # No recovery that a test sees can be due to heartbeats.
         heartbeat_interval=timedelta(hours=1),
+        shutdown_grace=timedelta(hours=1),
         tool_retry_policy=RetryPolicy(maximum_attempts=2),
     )

@@ -140,3 +140,21 @@ async def test_a_replacement_that_cannot_start_does_not_end_the_others(fleet):
     await supervisor.prints("Trying again in 2 s")
 
     assert (await fleet.runner.run("shop", "note")).final_output == "noted"
+
+
+async def test_a_second_ctrl_c_ends_workers_that_do_not_stop(fleet, client):
+    supervisor = fleet.start(1)
+    handle = await fleet.runner.start("shop", "wait")
+    await until(lambda: fleet.starts("wait"))
+    frozen = psutil.Process(fleet.starts("wait")[0]["pid"])
+    [spare] = set(psutil.Process(supervisor.process.pid).children()) - {frozen}
+    frozen.suspend()
+
+    supervisor.process.send_signal(signal.SIGINT)
+    await until(lambda: is_gone(spare))
+    supervisor.process.send_signal(signal.SIGINT)
+
+    assert (await supervisor).status == 1
+    assert f"Worker {frozen.pid} was ended by signal 9" in supervisor.err.splitlines()[-1]
+    assert is_gone(frozen)
+    await client.get_workflow_handle(handle.run_id).terminate()
