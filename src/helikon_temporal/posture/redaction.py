@@ -18,6 +18,8 @@ from helikon_temporal.posture.settings import WorkerPosture, validate
 REDACTED = MARKER.decode()
 
 _MOST_PASSES = 3
+_NEIGHBOURHOOD = 4096
+_MARKER = re.compile(re.escape(MARKER))
 _JSON_START = re.compile(r'\s*[{\["]')
 _ESCAPED_ESCAPE = re.compile(rb"\\(?:u00|x)1b")
 _SCALAR_BYTES = frozenset(b"0123456789+-.Eaeflnrstu")
@@ -44,7 +46,7 @@ class Redactor:
         # Removing one value can change how its neighbour reads, so look again until nothing changes.
         for _ in range(_MOST_PASSES):
             data, before = _without(_in_colour_too(find_patterns, data), data, is_json), data
-            if data is before:
+            if data is before or not _has_more_near_a_marker(data):
                 break
         return text if data is original else decode(data)
 
@@ -70,6 +72,15 @@ def _in_colour_too(find: Callable[[bytes], Iterable[Span]], data: bytes) -> Iter
     places = [start - shift for (start, _), shift in zip(codes, shifts, strict=False)]
     for start, end in find(_edited(data, ((code, b"") for code in codes))):
         yield start + shifts[bisect_right(places, start)], end + shifts[bisect_left(places, end)]
+
+
+def _has_more_near_a_marker(data: bytes) -> bool:
+    markers = (marker.span() for marker in _MARKER.finditer(data))
+    around = _merged((max(0, start - _NEIGHBOURHOOD), end + _NEIGHBOURHOOD) for start, end in markers)
+    pieces = (data[start:end] for start, end in around)
+    return any(
+        piece[slice(*span)] != MARKER for piece in pieces for span in _in_colour_too(find_patterns, piece)
+    )
 
 
 @cache
