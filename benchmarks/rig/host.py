@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import json
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -26,11 +27,14 @@ class _EagerStart(Interceptor):
 
 
 async def serve(module: str, address: str, queue: str, eager_start: bool = False, **options: Any) -> None:
+    # Temporal's SDK logs to standard output, where it would pass for a reply.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     served = importlib.import_module(module)
     connect = partial(Client.connect, address, interceptors=[_EagerStart()] if eager_start else [])
     worker = await served.worker(connect, queue, **options)
     async with worker:
-        print(json.dumps("ready"), flush=True)
+        print(json.dumps("ready"), file=replies, flush=True)
         while line := await asyncio.to_thread(sys.stdin.readline):
             match json.loads(line):
                 case ["cpu"]:
@@ -39,7 +43,7 @@ async def serve(module: str, address: str, queue: str, eager_start: bool = False
                     reply = await served.run(worker.client, queue, run_id, prompt)
                 case [function]:
                     reply = getattr(served, function)()
-            print(json.dumps(reply), flush=True)
+            print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":
