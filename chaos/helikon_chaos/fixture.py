@@ -129,7 +129,9 @@ class Chaos:
         raise ChecksFailed(f"{problem}\n\n{self._account(outcome)}")
 
     def _account(self, outcome: Outcome) -> str:
-        return f"{outcome}\n\nTo run it again:\n  {self.rerun}"
+        log = self.lab.stack.server and self.lab.stack.server.last_words()
+        obituary = f"The Temporal server has exited:\n{log}\n\n" if log else ""
+        return f"{obituary}{outcome}\n\nTo run it again:\n  {self.rerun}"
 
 
 @contextmanager
