@@ -56,6 +56,7 @@ class PauseServer(_ServerFault):
     async def applied(self, trial: "Trial", stop: Stop) -> AsyncIterator[None]:
         self.require(trial.stack)
         assert trial.stack.server
+        await in_full(trial.stack.wait_until_fully_started)
         try:
             await in_full(trial.stack.server.pause)
             yield

@@ -62,26 +62,39 @@ class Stack(ABC):
         """Let go of the stack. The janitor removes whatever is left."""
 
     def wait_until_serving(self, seconds: float = 90) -> None:
-        with ThreadPoolExecutor(1) as thread:  # the caller's thread may be running a loop
-            thread.submit(asyncio.run, self._serving(time.monotonic() + seconds)).result()
-
-    async def _serving(self, deadline: float) -> None:
         # Unlike a health check, this needs the namespace and the matching service.
+        self._wait_for(self.namespace, "helikon-chaos", pollers=0, seconds=seconds)
+
+    def wait_until_fully_started(self, seconds: float = 90) -> None:
+        """The server serves before its own workers are up, and exits if a pause makes those late."""
+        self._wait_for("temporal-system", "default-worker-tq", pollers=1, seconds=seconds)
+
+    def _wait_for(self, namespace: str, task_queue: str, *, pollers: int, seconds: float) -> None:
+        waiting = self._described(namespace, task_queue, pollers, time.monotonic() + seconds)
+        with ThreadPoolExecutor(1) as thread:  # the caller's thread may be running a loop
+            thread.submit(asyncio.run, waiting).result()
+
+    async def _described(self, namespace: str, task_queue: str, pollers: int, deadline: float) -> None:
         request = DescribeTaskQueueRequest(
-            namespace=self.namespace,
-            task_queue=TaskQueue(name="helikon-chaos"),
+            namespace=namespace,
+            task_queue=TaskQueue(name=task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         while True:
             try:
                 client = await Client.connect(self.address, namespace=self.namespace)
-                await client.workflow_service.describe_task_queue(request, timeout=timedelta(seconds=5))
-                return
+                found = await client.workflow_service.describe_task_queue(
+                    request, timeout=timedelta(seconds=5)
+                )
+                if len(found.pollers) >= pollers:
+                    return
+                trouble = f"nobody polls {task_queue}"
             except (RuntimeError, RPCError) as error:
-                if self.server and (log := self.server.last_words()) is not None:
-                    raise StackUnavailable(f"The Temporal server exited:\n{log}") from None
-                if time.monotonic() > deadline:
-                    raise StackUnavailable(f"No Temporal server answers at {self.address}: {error}") from None
+                trouble = str(error)
+            if self.server and (log := self.server.last_words()) is not None:
+                raise StackUnavailable(f"The Temporal server exited:\n{log}")
+            if time.monotonic() > deadline:
+                raise StackUnavailable(f"No Temporal server answers at {self.address}: {trouble}")
             await asyncio.sleep(0.05)
 
 
