@@ -66,7 +66,7 @@ async def test_a_server_outage_repeats_no_finished_work(chaos, fault, seconds):
 
 @pytest.mark.chaos_gate
 async def test_a_long_pause_straight_after_a_restart_does_not_end_the_server(chaos):
-    async with chaos.trial(shop(), PauseServer(during("lookup"), until=20 * SECOND)) as trial:
+    async with chaos.trial(shop(), PauseServer(during("lookup"), until=60 * SECOND)) as trial:
         trial.stack.server.kill()
         trial.stack.server.start()
         trial.stack.wait_until_serving()
