@@ -15,6 +15,8 @@ from helikon_temporal.testing import ScriptedModel
 from tests.commands import assert_refused
 from tests.support import with_converter
 
+TLS_HANDSHAKE = b"\x16\x03"
+
 
 def free_ports(count):
     sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
@@ -83,6 +85,25 @@ async def test_a_profile_says_where_the_server_is(helikon, client, tmp_path):
     )
 
     assert_refused(await helikon("runs", "list", "--profile", "staging", TEMPORAL_ADDRESS=""), "elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("settings", "opening"),
+    [({}, b"PR"), ({"TEMPORAL_TLS": "true"}, TLS_HANDSHAKE), ({"TEMPORAL_API_KEY": "k"}, TLS_HANDSHAKE)],
+    ids=["plain", "TLS", "API key"],
+)
+async def test_temporals_settings_turn_tls_on(helikon, settings, opening):
+    heard = asyncio.Queue()
+
+    async def listen(reader, writer):
+        heard.put_nowait(await reader.readexactly(2))
+        writer.close()
+
+    async with await asyncio.start_server(listen, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        assert_refused(await helikon("runs", "list", "--address", address, **settings), "Cannot connect")
+
+    assert heard.get_nowait() == opening
 
 
 async def test_a_run_behind_a_codec_needs_the_applications_converter(helikon, client, serve, tmp_path):
