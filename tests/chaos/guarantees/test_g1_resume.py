@@ -98,6 +98,23 @@ async def test_on_default_settings_a_tool_that_kills_every_worker_runs_out_of_at
     assert isinstance(outcome.error, AttemptsExhausted)
 
 
+@pytest.mark.chaos_gate
+async def test_the_attempts_of_a_ctx_factory_that_kills_its_worker_are_counted(chaos):
+    def worker(world):
+        def poison(seed):
+            if len(ledger(world)) < 2:
+                write(world, "crash")
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        return {"ctx_factory": poison}
+
+    outcome = await chaos.run(shop(worker=worker))
+
+    [briefing] = [activity for activity in outcome.evidence.activities if activity.id == "instructions"]
+    assert briefing.attempt == 2
+    assert outcome.observed == ["crash", "crash", "lookup", "charge"]
+
+
 async def test_a_caller_that_dies_attaches_again_and_gets_the_answer(chaos):
     outcome = await chaos.run(shop(), KillCaller(during("charge")))
 

@@ -7,6 +7,7 @@ import asyncio
 import gzip
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from temporalio.client import Client
@@ -81,6 +82,12 @@ def agent(*steps, name="a", tools=(), **options):
     return LlmAgent(name=name, model=ScriptedModel(steps), instructions=f"Be {name}.", tools=tools, **options)
 
 
+async def slow_instructions(ctx):
+    """So slow that the SDK ends the first workflow task early, and replay sees two tasks as one."""
+    await asyncio.sleep(9)
+    return "Be late."
+
+
 ECHO, LONG = call("echo", text="hi"), call("echo", text="long ", times=200)
 SUMMARIZE = Summarize(max_tokens=600, model=ScriptedModel(["summary"]))
 RUNS = {
@@ -111,6 +118,7 @@ RUNS = {
     "outcome-unknown": (agent(call("stall_once")), {}),
     "timeout": (agent(call("stall")), {"config": RunConfig(timeout=SECOND)}),
     "cancel": (agent([call("stall"), ECHO]), {}),
+    "slow-instructions": (replace(agent("done"), instructions=slow_instructions), {}),
     "unknown-agent": (agent(name="other"), {}),
 }
 

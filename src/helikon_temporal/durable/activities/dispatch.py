@@ -27,6 +27,8 @@ from helikon_temporal.payloads.entries import Decision, Declined, Entry, Parcel
 from helikon_temporal.payloads.failures import as_entry
 from helikon_temporal.payloads.steps import Step
 
+_EVENTS_AT_FIRST_TASK = 3
+
 
 class Activities:
     def __init__(self, services: Services, app_loop: asyncio.AbstractEventLoop) -> None:
@@ -67,6 +69,10 @@ class Activities:
     async def _carry_out(self, step: Step, attempt: Attempt) -> RawValue:
         if isinstance(step.task, steps.TakePart | steps.RollOver | steps.ExpireApproval):
             return wire.pack(await self._keep_house(step, attempt))
+        if attempt.info.is_local and step.event_id > _EVENTS_AT_FIRST_TASK:
+            # User code that kills the worker here loses a workflow task, which Temporal repeats uncounted.
+            # The workflow cannot make this choice, since replay may see another history length.
+            return wire.pack(Declined(reason="lost", message="The first workflow task was not this one"))
         if (agent := self._services.registry.find(step.agent)) is None:
             message = (
                 f"No worker on the task queue {attempt.info.task_queue!r} has the agent {step.agent!r}. "

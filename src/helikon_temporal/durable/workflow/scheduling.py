@@ -27,7 +27,6 @@ _TIME_TO_REPORT = timedelta(hours=1)
 _TIME_TO_REPORT_WITHOUT_HEARTBEATS = timedelta(seconds=5)
 
 _UNTIL_BRIEFED = Settings(heartbeat_interval=timedelta(seconds=5))
-_EVENTS_AT_FIRST_TASK = 3
 _IMMEDIATE_TRIES = 10
 _WAIT_FOR_AGENT = timedelta(seconds=8)
 _LONGEST_PAUSE_SECONDS = 60
@@ -60,7 +59,7 @@ class Scheduler:
         unknown_since = None
         for tries in count():
             try:
-                recorded = await self._attempt(step, label, policy, local=tries == 0 and _is_first_task())
+                recorded = await self._attempt(step, label, policy, local=tries == 0)
             except ActivityError as error:
                 if is_cancelled_exception(error):
                     raise
@@ -92,8 +91,7 @@ class Scheduler:
         interval = self.settings.heartbeat_interval
         time_to_report = _TIME_TO_REPORT if interval else _TIME_TO_REPORT_WITHOUT_HEARTBEATS
         if local and isinstance(step.task, steps.Brief):
-            # Only once: it always runs on this worker, which may not be the one to take it. And if it kills
-            # the worker, what is lost is a workflow task, which Temporal repeats without counting.
+            # Only once: it always runs on this worker, which may not be the one to take it.
             running = workflow.start_local_activity(
                 label.type,
                 argument,
@@ -170,10 +168,6 @@ class Scheduler:
                 return _Label(names.ROLL_OVER, f"{turn}-rollover", "pack the conversation")
             case _:
                 assert_never(task)
-
-
-def _is_first_task() -> bool:
-    return workflow.info().get_current_history_length() == _EVENTS_AT_FIRST_TASK
 
 
 def _lost(step: Step, label: _Label, policy: Policy, cause: str) -> RunError:
