@@ -15,7 +15,7 @@ from helikon_chaos.checks.history import fetch_histories
 from helikon_chaos.checks.verdicts import PROMISES, Check, Observation, Verdict, held, unknown, violated
 from helikon_chaos.record import Kind
 from helikon_chaos.report.timeline import Timeline
-from helikon_temporal import RunError, RunResult
+from helikon_temporal import RunError, RunResult, TemporalRunner
 from helikon_temporal.errors import describe
 from helikon_temporal.replay import replay_histories
 
@@ -123,9 +123,10 @@ async def _replayed(trial: "Trial", histories: Iterable[WorkflowHistory]) -> lis
 async def _shown_to_callers(trial: "Trial", evidence: Evidence) -> dict[str, str]:
     """Read through the client's converter, this is also what a codec hides and a store holds."""
     shown = {f"the ending of {run}": repr(ending) for run, ending in evidence.endings.items()}
+    runner = TemporalRunner(trial.client)  # the trial's own may go through a link that is closed by now
     for run in _accepted(evidence):
         if evidence.endings[run] is not None:
-            shown[f"the events of {run}"] = repr([event async for event in trial.attach(run).events()])
+            shown[f"the events of {run}"] = repr([event async for event in runner.attach(run).events()])
     return shown
 
 

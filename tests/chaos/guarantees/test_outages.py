@@ -54,6 +54,12 @@ async def test_a_caller_that_is_cut_off_still_gets_the_answer(chaos, fault):
     assert outcome.result.final_output == "order 42 | charged in attempt 1"
 
 
+async def test_secrets_are_looked_for_after_a_network_fault_too(chaos):
+    outcome = await chaos.run(shop(secrets=["hunter2-hunter2"]), Latency(during("charge")))
+
+    assert outcome.held("G9")
+
+
 @pytest.mark.parametrize("fault", [RestartServer, PauseServer])
 @pytest.mark.parametrize("seconds", [4, pytest.param(60, marks=pytest.mark.chaos_gate)])
 async def test_a_server_outage_repeats_no_finished_work(chaos, fault, seconds):
