@@ -19,6 +19,7 @@ class Activity:
     scheduled: int
     heartbeat_seconds: float = 0
     attempt: int = 0
+    started_by: str | None = None
     completed_by: str | None = None
     lost: bool = False
     """It ended without a result, and not because it was cancelled."""
@@ -71,7 +72,7 @@ def activities(execution: str, history: WorkflowHistory) -> list[Activity]:
         activity = found[details.scheduled_event_id]
         match event.event_type:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
-                activity.attempt = details.attempt
+                activity.attempt, activity.started_by = details.attempt, details.identity
             case EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
                 activity.completed_by = details.identity
             case EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED | EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:

@@ -22,7 +22,7 @@ def resume(evidence: Evidence) -> Iterator[Observation]:
             if call.attempt.recorded and call.in_time:
                 recorded += 1
                 for again in calls:
-                    if again.attempt.follows(call.attempt):
+                    if again.attempt.follows(call.attempt) and not _overtaken(again, call):
                         yield violated(f"{call.attempt} was recorded, and ran again on {again.worker}")
     if recorded and evidence.of(Kind.FAULT, Kind.WORKER_DOWN):
         yield held(f"none of {recorded} recorded steps ran again")
@@ -30,6 +30,16 @@ def resume(evidence: Evidence) -> Iterator[Observation]:
         if activity.exhausted and activity.attempt > 1:
             cause = f"{activity.id} lost all of its {activity.attempt} attempts"
             yield from _ends_with(evidence, activity.workflow, errors.AttemptsExhausted, cause)
+
+
+def _overtaken(retry: Call, recorded: Call) -> bool:
+    """Whether history shows that Temporal handed the retry out first, and then took the late result."""
+    activity = recorded.attempt.activity
+    return (
+        activity is not None
+        and activity is retry.attempt.activity
+        and (activity.attempt, activity.started_by) == (retry.step.attempt, retry.worker)
+    )
 
 
 def one_key(evidence: Evidence) -> Iterator[Observation]:

@@ -56,8 +56,13 @@ class Attempt:
         activity.heartbeat(details)
 
     async def confirm(self) -> None:
-        """Call just before the work begins: a worker that was frozen may hold tasks that are long lost."""
-        if self.info.is_local or time.time() - self.info.started_time.timestamp() < _FRESH_SECONDS:
+        """Call just before the work begins.
+
+        A worker that was frozen may hold tasks that are long lost, and a retry may have been overtaken by
+        the earlier attempt's late result.
+        """
+        is_fresh = time.time() - self.info.started_time.timestamp() < _FRESH_SECONDS
+        if self.info.is_local or (is_fresh and self.info.attempt == 1):
             return
         while (standing := await self.claim.renew()) is Standing.UNKNOWN:  # noqa: ASYNC110
             await asyncio.sleep(_DOUBTFUL_PAUSE)
