@@ -1,3 +1,4 @@
+import signal
 import uuid
 from contextlib import AsyncExitStack
 
@@ -9,6 +10,12 @@ from helikon_temporal.dev_server import dev_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works():
+    """A shell's background jobs ignore SIGINT, and the programs that tests start would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,6 @@ from helikon_temporal import LlmAgent, tool
 from helikon_temporal.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.chaos
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit SIG_IGN
 
 @tool
 def charge() -> str:
