@@ -38,8 +38,8 @@ def noise(size, seed=0):
     return base64.b32encode(random.Random(seed).randbytes(size * 5 // 8 + 5)).decode()[:size]
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
+async def until(condition, patience=60):
+    async with asyncio.timeout(patience):
         while True:
             value = condition()
             if value := (await value if inspect.isawaitable(value) else value):

@@ -269,6 +269,8 @@ async def test_a_retry_that_is_only_slow_does_not_thaw_the_frozen_worker(chaos):
         return agent_of(pay)
 
     line = agent.__code__.co_firstlineno + 6
-    report = await chaos.replay(on_files(agent), f"freeze@turn-0-call-0:test_exploring.py:{line}")
+    schedule = f"freeze@turn-0-call-0:test_exploring.py:{line}"
+    # Past its patience, the explorer thaws even for a retry that is still at work.
+    report = await chaos.replay(on_files(agent), schedule, patience=timedelta(minutes=2))
 
     assert [finding.observed for finding in report.findings] == [{"ledger": "paid paid "}]

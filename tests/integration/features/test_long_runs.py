@@ -142,7 +142,8 @@ async def test_a_nested_agents_approval_outlives_its_earlier_histories(serve, cl
             return False
         return True
 
-    await until(is_gone)
+    # The server deletes in the background, on a schedule of its own that can take over a minute.
+    await until(is_gone, patience=270)
     assert await handle.pending_approvals() == [pending]
     assert (await first_event(handle, ApprovalRequested)).approval == pending
     await handle.approve(pending.id)
