@@ -4,12 +4,15 @@ import asyncio
 import itertools
 import os
 import signal
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from helikon_chaos.errors import WorkerFailed
 from helikon_chaos.fleet.nursery import Child, Nursery
@@ -54,6 +57,11 @@ class Worker:
     def freeze(self) -> None:
         self.impaired = True
         self.process.signal(signal.SIGSTOP)
+        # The signal waits for one thread to be scheduled, and meanwhile the others would run on.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(self.process.pid)
+            while process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE):
+                time.sleep(0.001)
 
     def thaw(self) -> None:
         self.process.signal(signal.SIGCONT)
