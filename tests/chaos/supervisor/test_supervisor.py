@@ -106,7 +106,7 @@ async def test_the_supervisors_death_leaves_no_orphan_and_loses_no_run(fleet):
     orphans = psutil.Process(supervisor.process.pid).children()
 
     supervisor.process.kill()
-    await supervisor.prints("Running steps have")
+    await until(lambda: "Running steps have" in supervisor.err)  # An orphan writes this, after the death.
     (fleet.folder / "finish").touch()
     await until(lambda: all(map(is_gone, orphans)))
     fleet.start(1)
