@@ -93,10 +93,37 @@ class McpTool(Tool):
 def _output(result: types.CallToolResult) -> ToolOutput:
     content = list(map(_content, result.content))
     texts = [piece for piece in content if isinstance(piece, str)]
-    if not texts and result.structured_content is not None:
-        texts = [json.dumps(result.structured_content, ensure_ascii=False)]
+    if (data := result.structured_content) is not None and not (texts and _carry(texts, data)):
+        texts.append(json.dumps(data, ensure_ascii=False))
     attachments = tuple(piece for piece in content if isinstance(piece, Attachment))
     return ToolOutput("\n".join(texts), attachments, result.is_error)
+
+
+def _carry(texts: list[str], data: object) -> bool:
+    """Whether the texts already say all that the structured content does."""
+    if any(_spells(text, data) for text in texts):
+        return True
+    if isinstance(data, dict) and len(data) == 1:
+        # Structured content once had to be an object, so servers wrap other values in one.
+        [(key, value)] = data.items()
+        if key == "result" or isinstance(value, str):
+            return _carry(texts, value)
+    items = _flattened(data)
+    return len(items) == len(texts) and all(map(_spells, texts, items))
+
+
+def _spells(text: str, value: object) -> bool:
+    try:
+        return bool(text == value or json.loads(text) == value)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _flattened(value: object) -> list[object]:
+    """The MCP SDK's servers send a list as one text for each item, at any depth, and none for a null."""
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in _flattened(item)]
+    return [] if value is None else [value]
 
 
 def _content(block: types.ContentBlock) -> str | Attachment:

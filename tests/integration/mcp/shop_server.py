@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.server.mcpserver import Context, Image, MCPServer
@@ -54,6 +55,17 @@ def photo():
 @server.tool()
 def stock() -> types.CallToolResult:
     return types.CallToolResult(content=[], structured_content={"bolts": 3})
+
+
+@server.tool()
+def report(texts: list[str], data: Any) -> types.CallToolResult:
+    content = [types.TextContent(text=text) for text in texts]
+    return types.CallToolResult(content=content, structured_content=data)
+
+
+@server.tool()
+def echo(value: list[Any] | dict[str, Any] | float | bool) -> list[Any] | dict[str, Any] | float | bool:
+    return value
 
 
 @server.tool(name="files.read")

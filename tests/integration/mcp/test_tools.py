@@ -27,6 +27,37 @@ async def test_results_keep_their_errors_files_and_structure(shop):
     )
 
 
+async def test_structured_content_follows_text_that_lacks_it(shop):
+    server = shop.toolset()
+
+    for texts, data, expected in [
+        (["One part"], {"parts": ["écrou"]}, 'One part\n{"parts": ["écrou"]}'),
+        (["13"], {"result": 3}, '13\n{"result": 3}'),
+        (["3"], {"kilos": 3}, '3\n{"kilos": 3}'),
+        (["bolt"], {"result": ["bolt", "nut"]}, 'bolt\n{"result": ["bolt", "nut"]}'),
+        (["bolt"], {"result": "bolt", "more": True}, 'bolt\n{"result": "bolt", "more": true}'),
+    ]:
+        assert (await use(server, "report", texts=texts, data=data)).text == expected
+
+
+async def test_structured_content_that_the_text_carries_is_not_doubled(shop):
+    server = shop.toolset()
+
+    for texts, data in [
+        (["In stock:", '{"nuts":1,\n"bolts":3}'], {"bolts": 3, "nuts": 1}),
+        (["A whole file"], {"content": "A whole file"}),
+    ]:
+        assert (await use(server, "report", texts=texts, data=data)).text == "\n".join(texts)
+    for value, expected in [
+        (True, "true"),
+        (1.5, "1.5"),
+        ([], "[]"),
+        ({"bolts": 3}, '{"bolts":3}'),
+        (["bolt", "3", 4, None, [["nut"], {}]], "bolt\n3\n4\nnut\n{}"),
+    ]:
+        assert (await use(server, "echo", value=value)).text == expected
+
+
 async def test_a_large_result_arrives_whole_with_the_key_in_meta(any_shop):
     result = await use(any_shop.toolset(), "repeat", text="é", times=2_000_000)
 
