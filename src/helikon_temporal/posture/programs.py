@@ -139,7 +139,7 @@ def _patch(command: Command) -> Effects:
 
 def _git(command: Command) -> Effects:
     """Git looks after `.git` itself. These are the files that it is told by name to change."""
-    leading = Options(command.arguments, "-C -c", leading=True)
+    leading = Options(command.arguments, "-C -c --git-dir --work-tree", leading=True)
     action, *arguments = leading.operands or [""]
     options = Options(arguments, "-b --branch --depth -c --config -o --origin -s --source")
     changed: Sequence[str] = ()
@@ -149,7 +149,23 @@ def _git(command: Command) -> Effects:
         changed = options.operands
     elif action == "checkout" and "--" in arguments:
         changed = arguments[arguments.index("--") + 1 :]
+    elif action == "config":
+        changed = _written_git_config(arguments)
     return (Change(posixpath.join(leading.value("-C"), path)) for path in changed)
+
+
+def _written_git_config(arguments: list[str]) -> list[str]:
+    """The file after `-f`, unless it is only read."""
+    first = arguments[0] if arguments else ""
+    is_write_subcommand = first in ("set", "unset", "edit", "rename-section", "remove-section")
+    valued = "-f --file -t --type --default --comment --value"
+    # Options end at the setting's name: its value may look like one.
+    options = Options(arguments[1:] if is_write_subcommand else arguments, valued, leading=True)
+    queries = "--get --get-all --get-regexp --get-urlmatch --get-color --get-colorbool"
+    sets_a_value = len(options.operands) > 1 and not options.has(queries)
+    edits = options.has("--unset --unset-all --remove-section -e --edit")
+    # After `get` or `list` the options have ended too, so no file is found.
+    return options.values("-f --file") if is_write_subcommand or sets_a_value or edits else []
 
 
 def _fetch_subcommand(command: Command) -> Effects:
