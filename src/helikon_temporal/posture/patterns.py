@@ -1,4 +1,4 @@
-"""Finds secrets that the worker does not know, by the key before them or by their own shape.
+"""Finds secrets that the worker does not know, by their key or by their own shape.
 
 RE2 finds the few places worth a look, in one pass. The value at each is read by anchored expressions
 that do not backtrack, and the search resumes after it, so time is linear. Text may be escaped any
@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from helikon_temporal.posture.adjacent import find_adjacent, find_in_columns
+from helikon_temporal.posture.fields import find_terraform_defaults, find_values_before_names
 from helikon_temporal.posture.keys import BREAK, GAP, KEY_ENDINGS, QUOTE, Key, Span, compile_linear, end_of
 from helikon_temporal.posture.names import Secrecy
 from helikon_temporal.posture.unquoted import Unquoted
@@ -46,9 +47,10 @@ _LEAD_INS = (
     rb"|(?:mysql(?:dump|admin)?(?: [\w.-]+){0,6} -p|(?:sshpass|login)(?: [\w.@-]+){0,4} -p |requirepass "
     rb"|redis-cli(?: [\w.-]+){0,4} -a )%(quote)s?|(?:IDENTIFIED BY| PASSWORD) \\{0,15}'"
     rb"|hooks\.slack\.com/services/\w+/\w+/|\$\{\w*(?:PASSWORD|SECRET|TOKEN|API_KEY):-"
-    rb"|(?:[ (,]auth=|BasicAuth)\(%(quote)s[\w.@-]+%(quote)s, ?%(quote)s|(?i:API key provided): "
+    rb"|(?:auth=|BasicAuth)\(%(quote)s[\w.@-]+%(quote)s, ?%(quote)s|(?i:API key provided): "
 ) % {b"quote": QUOTE, b"gap": GAP}
-_CANDIDATE = rb"(?:%s)(?:%s)|%s|%s|%s" % (KEY_ENDINGS, _SEPARATORS, _FLAG, _LEAD_INS, _SHAPES)
+# Lead-ins come first, or `auth=(` would be read as a key and its separator.
+_CANDIDATE = rb"%s|(?:%s)(?:%s)|%s|%s" % (_LEAD_INS, KEY_ENDINGS, _SEPARATORS, _FLAG, _SHAPES)
 
 _SHAPE = re.compile(_SHAPES + rb"[\w-]*+")
 _NEEDS_LITERAL = re.compile(_BEFORE_LITERAL)
@@ -105,6 +107,16 @@ def find_patterns(data: bytes) -> Iterator[Span]:
     yield from _find_at_candidates(data)
     yield from find_adjacent(data)
     yield from find_in_columns(data)
+    yield from _find_in_fields(data)
+
+
+def _find_in_fields(data: bytes) -> Iterator[Span]:
+    for key, value_start in find_terraform_defaults(data):
+        yield from _Assignment(data, key, value_start).secrets()
+    for field in find_values_before_names(data):
+        spans = list(_Assignment(field.text, field.key, field.value_start).secrets())
+        if spans and field.is_in_one_record(spans[-1][1]):
+            yield from ((field.offset + start, field.offset + end) for start, end in spans)
 
 
 def _find_at_candidates(data: bytes) -> Iterator[Span]:
