@@ -33,6 +33,7 @@ from helikon_temporal import (
 )
 from helikon_temporal.dev_server import dev_server
 from helikon_temporal.testing import ScriptedModel, call
+from tests.integration.undelivered import Undelivered
 from tests.support import SECOND, all_histories
 
 FOLDER = Path(__file__).parent / f"version_{payloads.VERSION}"
@@ -116,6 +117,7 @@ RUNS = {
     "model-error": (agent(ECHO), {}),
     "max-turns": (agent(ECHO), {"config": RunConfig(max_turns=1)}),
     "outcome-unknown": (agent(call("stall_once")), {}),
+    "undelivered": (agent(call("stall_once")), {}),
     "timeout": (agent(call("stall")), {"config": RunConfig(timeout=SECOND)}),
     "cancel": (agent([call("stall"), ECHO]), {}),
     "slow-instructions": (replace(agent("done"), instructions=slow_instructions), {}),
@@ -133,10 +135,12 @@ async def attend(handle):
 
 async def record(client, name):
     served, options = RUNS[name]
-    async with TemporalAgentWorker(client, task_queue=name, agents=[served], heartbeat_interval=SECOND):
+    undelivered = Undelivered()
+    serving = undelivered.on(client) if name == "undelivered" else client
+    async with TemporalAgentWorker(serving, task_queue=name, agents=[served], heartbeat_interval=SECOND):
         handle = await TemporalRunner(client, task_queue=name).start("a", "go", run_id=name, **options)
         await attend(handle)
-        with suppress(RunError):
+        with undelivered, suppress(RunError):
             await handle.result()
     histories = await all_histories(client, name)
     stored = {

@@ -2,19 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ActivityOutboundInterceptor,
+    ExecuteActivityInput,
+    Interceptor,
+)
 
 from helikon_temporal.durable.liveness.claim import Claim, Standing
 from helikon_temporal.durable.liveness.courier import Courier
+from helikon_temporal.durable.receipt import RECEIPT, needs_receipt
 
 _FRESH_SECONDS = 1.0
 _DOUBTFUL_PAUSE = 0.25
@@ -31,10 +38,10 @@ class Attempt:
         self._work: asyncio.Task[RawValue] | None = None
         self._stop: BaseException | None = None
 
-    async def run(self, work: Coroutine[Any, Any, RawValue]) -> RawValue:
+    async def run(self, work: Callable[[], Awaitable[RawValue]]) -> RawValue:
         timeout = self.info.heartbeat_timeout
         interval = timeout.total_seconds() / 2 if timeout else None
-        self._work = asyncio.create_task(work)
+        self._work = asyncio.create_task(self._receive(work))
         while not self._work.done():
             try:
                 await asyncio.wait([self._work], timeout=_DOUBTFUL_PAUSE if self.sdk_gave_up else interval)
@@ -64,15 +71,25 @@ class Attempt:
         is_fresh = time.time() - self.info.started_time.timestamp() < _FRESH_SECONDS
         if self.info.is_local or (is_fresh and self.info.attempt == 1):
             return
-        while (standing := await self.claim.renew()) is Standing.UNKNOWN:  # noqa: ASYNC110
-            await asyncio.sleep(_DOUBTFUL_PAUSE)
-        if standing is not Standing.HELD:
+        if await self._standing() is not Standing.HELD:
             self._interrupt(_lost("The attempt was lost or cancelled before it began"))
             await asyncio.sleep(0)
 
     def abandon(self) -> None:
         # A failure and not a cancellation, so that the step is tried again and the run goes on.
         self._interrupt(_lost("The worker stopped before the step was done"))
+
+    async def _receive(self, work: Callable[[], Awaitable[RawValue]]) -> RawValue:
+        if needs_receipt(self.info):
+            await self.claim.attach(RECEIPT)
+            if await self._standing() is Standing.GONE:
+                raise _lost("The attempt was lost before it began")
+        return await work()
+
+    async def _standing(self) -> Standing:
+        while (standing := await self.claim.renew()) is Standing.UNKNOWN:  # noqa: ASYNC110
+            await asyncio.sleep(_DOUBTFUL_PAUSE)
+        return standing
 
     async def _beat(self) -> None:
         if not self.sdk_gave_up:
@@ -117,7 +134,7 @@ class Liveness(Interceptor):
             current_attempt.set(attempt)
             self._attempts.add(attempt)
             try:
-                result = await attempt.run(next.execute_activity(input))
+                result = await attempt.run(partial(next.execute_activity, input))
             finally:
                 self._attempts.discard(attempt)
         if not attempt.info.is_local:
@@ -130,5 +147,15 @@ class _Inbound(ActivityInboundInterceptor):
         super().__init__(next)
         self._liveness = liveness
 
+    def init(self, outbound: ActivityOutboundInterceptor) -> None:
+        super().init(_KeepsReceipt(outbound) if needs_receipt(outbound.info()) else outbound)
+
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         return await self._liveness.execute(self.next, input)
+
+
+class _KeepsReceipt(ActivityOutboundInterceptor):
+    """A heartbeat without details would erase it, whether it is ours, a tool's or an interceptor's."""
+
+    def heartbeat(self, *details: Any) -> None:
+        super().heartbeat(*details or [RECEIPT])

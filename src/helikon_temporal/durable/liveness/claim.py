@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import Payload, Payloads, WorkflowExecution
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice import v1 as service
 from temporalio.client import Client
+from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext, DataConverter
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -31,6 +32,7 @@ class Claim:
     def __init__(self, client: Client, info: activity.Info) -> None:
         self.info = info
         self._client, self._service = client, client.workflow_service
+        self._details: Payloads | None = None
 
     @property
     def converter(self) -> DataConverter:
@@ -46,9 +48,16 @@ class Claim:
         )
         return self._client.data_converter.with_context(context)
 
+    async def attach(self, details: RawValue) -> None:
+        """Send these with every renewal from now on."""
+        self._details = Payloads(payloads=await self.converter.encode([details]))
+
     async def renew(self) -> Standing:
         request = service.RecordActivityTaskHeartbeatRequest(
-            task_token=self.info.task_token, namespace=self.info.namespace, identity=self._client.identity
+            task_token=self.info.task_token,
+            namespace=self.info.namespace,
+            identity=self._client.identity,
+            details=self._details,
         )
         try:
             response = await self._service.record_activity_task_heartbeat(request, timeout=_QUICK)

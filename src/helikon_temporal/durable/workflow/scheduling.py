@@ -13,6 +13,7 @@ from temporalio.workflow import ActivityCancellationType
 
 from helikon_temporal.driver import Driver
 from helikon_temporal.durable import names, wire
+from helikon_temporal.durable.receipt import lacks_receipt
 from helikon_temporal.durable.workflow.budget import HistoryBudget
 from helikon_temporal.errors import AttemptsExhausted, RunError, UnknownAgent
 from helikon_temporal.payloads import Recorded, steps
@@ -28,6 +29,7 @@ _TIME_TO_REPORT_WITHOUT_HEARTBEATS = timedelta(seconds=5)
 
 _UNTIL_BRIEFED = Settings(heartbeat_interval=timedelta(seconds=5))
 _IMMEDIATE_TRIES = 10
+_MOST_UNRECEIVED = 12
 _WAIT_FOR_AGENT = timedelta(seconds=8)
 _LONGEST_PAUSE_SECONDS = 60
 
@@ -56,13 +58,16 @@ class Scheduler:
         """Schedule the task until a worker takes it. Raises a `RunError` once that is hopeless."""
         policy = self._policy(task)
         step, label = self._step(task, policy, allowance), self._label(task)
-        unknown_since = None
+        unknown_since, unreceived = None, count(1)
         for tries in count():
             try:
                 recorded = await self._attempt(step, label, policy, local=tries == 0)
             except ActivityError as error:
                 if is_cancelled_exception(error):
                     raise
+                signs_receipt = isinstance(task, InvokeTool) and step.single_attempt
+                if signs_receipt and lacks_receipt(error) and next(unreceived) < _MOST_UNRECEIVED:
+                    continue
                 raise _lost(step, label, policy, str(error.cause)) from None
             if not isinstance(declined := recorded.body, Declined):
                 break
