@@ -2,8 +2,8 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -16,6 +16,7 @@ from helikon_temporal.logs import logger
 from helikon_temporal.posture.known import decode, encode, spellings_of
 from helikon_temporal.posture.patterns import MARKER
 
+_SECONDS_TO_ANSWER = 30
 _SECONDS_TO_CLOSE = 10
 
 
@@ -58,8 +59,9 @@ class Link:
         """
         if (known := self._current) and known.is_open:
             async with known.use() as client:
-                if await self._answers(client):
-                    yield client
+                if await known.is_alive(client):
+                    with known.calling():
+                        yield client
                     return
                 known.retire()
         if self._current is None or self._current.is_retired:
@@ -69,7 +71,8 @@ class Link:
         connection = self._current
         async with connection.use() as client:
             self.listing = connection.listing
-            yield client
+            with connection.calling():
+                yield client
 
     async def aclose(self) -> None:
         """A call in flight, such as another worker's, keeps the connection until it ends."""
@@ -77,19 +80,6 @@ class Link:
             connection.retire()
             if not connection.users:
                 await asyncio.wait([connection.task])
-
-    async def _answers(self, client: Client) -> bool:
-        has_session = client.protocol_version not in MODERN_PROTOCOL_VERSIONS
-        if not (has_session or self.endpoint.is_process):
-            return True  # Each HTTP request stands alone.
-        try:
-            await client.session.send_ping()
-        except (ConnectionClosedError, SessionNotFoundError):
-            return False
-        except MCPError as error:
-            # Not every server knows `ping`, and not every one says 404 to a session that it has lost.
-            return self.endpoint.is_process or error.code == types.METHOD_NOT_FOUND
-        return True
 
 
 class _Connection:
@@ -101,6 +91,8 @@ class _Connection:
         self.is_retired = False
         self._endpoint = endpoint
         self._client: Client | None = None
+        self._calls = 0
+        self._probe: asyncio.Task[bool] | None = None
         self._failure = "it was closed"
         self._settled = asyncio.Event()
         self._unwanted = asyncio.Event()
@@ -127,6 +119,23 @@ class _Connection:
             if self.is_retired:
                 self.retire()
 
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+
+    async def is_alive(self, client: Client) -> bool:
+        if not self._endpoint.is_process:
+            # Without a session, each HTTP request stands alone.
+            return client.protocol_version in MODERN_PROTOCOL_VERSIONS or await self._answers(client)
+        # The probe outlives its callers, whose timeouts may be too short to show that a process hangs.
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._probe_process(client), context=contextvars.Context())
+        return await asyncio.shield(self._probe)
+
     def retire(self) -> None:
         """Take no new users, and close after the last one."""
         self.is_retired = True
@@ -134,6 +143,32 @@ class _Connection:
             self._unwanted.set()
             if not self._settled.is_set():
                 self.task.cancel()
+
+    async def _probe_process(self, client: Client) -> bool:
+        """Ends a process that stays silent with no call in flight. With one, it may only be busy."""
+        answer = asyncio.create_task(self._answers(client))
+        while True:
+            was_idle = not self._calls
+            await asyncio.wait([answer], timeout=_SECONDS_TO_ANSWER)
+            if answer.done():
+                return answer.result()
+            if was_idle and not self._calls:
+                break
+        logger.warning("The MCP server %s has stopped answering, so it is ended", self._endpoint.label)
+        answer.cancel()
+        self._unwanted.set()
+        await asyncio.wait([self.task])  # Its successor may need the files or ports that it holds.
+        return False
+
+    async def _answers(self, client: Client) -> bool:
+        try:
+            await client.session.send_ping()
+        except (ConnectionClosedError, SessionNotFoundError):
+            return False
+        except MCPError as error:
+            # Not every server knows `ping`, and not every one says 404 to a session that it has lost.
+            return self._endpoint.is_process or error.code == types.METHOD_NOT_FOUND
+        return True
 
     async def _hold(self) -> None:
         seconds = self._endpoint.connect_timeout.total_seconds()

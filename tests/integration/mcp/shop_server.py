@@ -5,6 +5,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,15 @@ async def wait_for(path: str) -> str:
     except asyncio.CancelledError:
         note("cancelled")
         raise
+    return "released"
+
+
+@server.tool()
+async def block_until(path: str) -> str:
+    """Holds up the event loop, so that the server answers nothing else."""
+    note("blocked")
+    while not Path(path).exists():
+        time.sleep(0.01)
     return "released"
 
 

@@ -61,6 +61,71 @@ async def test_a_cancelled_call_reaches_the_server_and_spares_the_others(any_sho
     assert len(any_shop.events("tools/list")) == 1
 
 
+async def give_up_on(call):
+    """What a tool's timeout does."""
+    call.cancel()
+    await asyncio.wait([call])
+
+
+@pytest.mark.parametrize("any_shop", ["stdio", "stdio-legacy"], indirect=True)
+async def test_a_hung_process_is_replaced_for_later_calls(any_shop, tmp_path, monkeypatch):
+    server = any_shop.toolset()
+    stuck = asyncio.create_task(use(server, "block_until", path=str(tmp_path / "never")))
+    await until(lambda: any_shop.events("blocked"))
+    hung = psutil.Process(any_shop.pid)
+    monkeypatch.setattr(connection, "_SECONDS_TO_ANSWER", 0.05)
+    later = asyncio.gather(*(use(server, "add", a=2, b=2) for _ in range(3)))
+
+    await give_up_on(stuck)
+
+    await until(later.done)
+    assert await later == [ToolOutput("4")] * 3
+    assert not hung.is_running()
+    assert any_shop.calls() == ["block_until", "add", "add", "add"]
+    assert len(any_shop.events("start")) == 2
+
+
+async def test_a_hung_process_is_ended_even_if_each_call_gives_up_sooner(shop, monkeypatch):
+    server = shop.toolset()
+    await server.list_tools()
+    hung = psutil.Process(shop.pid)
+    hung.suspend()
+    monkeypatch.setattr(connection, "_SECONDS_TO_ANSWER", 0.05)
+    impatient = asyncio.create_task(use(server, "add", a=1, b=1))
+    await asyncio.sleep(0)
+
+    await give_up_on(impatient)
+
+    await until(lambda: not hung.is_running())
+
+
+async def test_a_process_that_is_slow_on_one_tool_is_kept(shop, tmp_path):
+    server = shop.toolset()
+    slow = asyncio.create_task(use(server, "wait_for", path=str(tmp_path / "never")))
+    await until(shop.calls)
+
+    await give_up_on(slow)
+
+    assert await use(server, "add", a=1, b=1) == ToolOutput("2")
+    assert len(shop.events("start")) == 1
+
+
+async def test_a_silent_process_is_kept_while_it_has_a_call_in_flight(shop, tmp_path, monkeypatch):
+    server = shop.toolset()
+    busy = asyncio.create_task(use(server, "block_until", path=str(tmp_path / "go")))
+    await until(lambda: shop.events("blocked"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "_SECONDS_TO_ANSWER", 0.01)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(use(server, "add", a=1, b=1), 0.3)
+    (tmp_path / "go").touch()
+
+    assert await busy == ToolOutput("released")
+    assert await use(server, "add", a=1, b=1) == ToolOutput("2")
+    assert len(shop.events("start")) == 1
+
+
 async def test_tools_stay_listed_while_the_server_is_down(http_shop):
     server = http_shop.toolset()
     await server.list_tools()
