@@ -22,7 +22,7 @@ from temporalio.converter import (
     StorageDriverRetrieveContext,
     StorageDriverStoreContext,
 )
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_delay
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_delay
 from tenacity import wait_random_exponential as jittered_backoff
 
 from helikon_temporal.errors import NewerFormat, PayloadUnavailable, needs_extra
@@ -45,6 +45,19 @@ _THRESHOLD = 256 * 1024
 _LONGEST_PAUSE = timedelta(seconds=5)
 # obstore's own retries are silent and reuse a signature that expires, so they get only the blips.
 _BRIEF_RETRIES = {"max_retries": 2, "retry_timeout": timedelta(minutes=1)}
+# S3's error codes for a 400 that no wait cures. Others, such as RequestTimeout and ExpiredToken, may pass.
+_REJECTIONS = (
+    "AuthorizationHeaderMalformed",
+    "EntityTooLarge",
+    "IllegalLocationConstraintException",
+    "InvalidArgument",
+    "InvalidBucketName",
+    "InvalidEncryptionAlgorithmError",
+    "InvalidRequest",
+    "InvalidStorageClass",
+    "InvalidURI",
+    "KeyTooLongError",
+)
 
 
 class PayloadStore(StorageDriver):
@@ -143,7 +156,7 @@ class PayloadStore(StorageDriver):
             logger.warning("Cannot %s %s in %r; trying again: %s", verb, name, self._objects, reason)
 
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(GenericError),
+            retry=retry_if_exception(_is_outage),
             wait=jittered_backoff(multiplier=0.5, max=_LONGEST_PAUSE),
             stop=stop_after_delay(self._patience),
             before_sleep=warn,
@@ -155,8 +168,8 @@ class PayloadStore(StorageDriver):
             missing = "it is missing" if verb == "read" else "the bucket is missing"
             raise self._unavailable(verb, name, missing) from error
         except GenericError as error:
-            reason = f"gave up after {self._patience}: {_summary(error)}"
-            raise self._unavailable(verb, name, reason) from error
+            cause = f"gave up after {self._patience}" if _is_outage(error) else "the request was rejected"
+            raise self._unavailable(verb, name, f"{cause}: {_summary(error)}") from error
         except (BaseError, OSError) as error:
             raise self._unavailable(verb, name, _summary(error)) from error
 
@@ -188,6 +201,12 @@ def _flush(file: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _is_outage(error: BaseException) -> bool:
+    """obstore has one class for outages and for 400s, and no status, but it quotes the store's answer."""
+    is_rejection = any(f"<Code>{code}</Code>" in str(error) for code in _REJECTIONS)
+    return isinstance(error, GenericError) and not is_rejection
 
 
 def _summary(error: BaseException | None) -> str:

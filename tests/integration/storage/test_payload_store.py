@@ -6,6 +6,7 @@ import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import obstore
 import pytest
@@ -51,17 +52,44 @@ def objects(location):
     return obstore.store.from_url(**location)
 
 
+def options_for(port):
+    return {
+        "endpoint": f"http://127.0.0.1:{port}",
+        "access_key_id": "id",
+        "secret_access_key": "key",
+        "client_options": {"allow_http": True},
+    }
+
+
 @pytest.fixture
 def unreachable():
     """Options for an S3 endpoint that refuses connections."""
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        yield {
-            "endpoint": f"http://127.0.0.1:{reserved.getsockname()[1]}",
-            "access_key_id": "id",
-            "secret_access_key": "key",
-            "client_options": {"allow_http": True},
-        }
+        yield options_for(reserved.getsockname()[1])
+
+
+@pytest.fixture
+def fails_once(code):
+    """A store that answers its first request with a 400 and S3's error `code`, and then works."""
+    failures = [(400, f"<Error><Code>{code}</Code><Message>The reason</Message></Error>".encode())]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = failures.pop() if failures else (200, GOLDEN_OBJECT)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("ETag", "tag")
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_PUT = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor() as threads:
+        threads.submit(server.serve_forever, poll_interval=0.01)
+        yield PayloadStore.from_url("s3://payloads", **options_for(server.server_port))
+        server.shutdown()
 
 
 async def first_warning(caplog):
@@ -158,6 +186,18 @@ async def test_wrong_credentials_fail_without_waiting_and_are_not_quoted(s3):
     with pytest.raises(PayloadUnavailable, match=r"Cannot write .*403") as caught:
         await write(store)
     assert "wrong-secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("operation", [read, write])
+@pytest.mark.parametrize("code", ["AuthorizationHeaderMalformed", "InvalidArgument"])
+async def test_a_request_that_is_rejected_for_good_fails_with_the_cause(fails_once, code, operation):
+    with pytest.raises(PayloadUnavailable, match=f"was rejected.*{code}.*The reason"):
+        await operation(fails_once)
+
+
+@pytest.mark.parametrize("code", ["RequestTimeout", "ExpiredToken", "NeverSeenBefore"])
+async def test_any_other_400_is_waited_out(fails_once, code):
+    assert await write(fails_once) == CLAIM
 
 
 async def test_reads_and_writes_wait_out_an_outage(s3, caplog):
