@@ -8,7 +8,7 @@ from itertools import islice
 from helikon_chaos.checks.evidence import Call, Evidence
 from helikon_chaos.checks.history import complaint
 from helikon_chaos.checks.verdicts import Observation, held, violated
-from helikon_chaos.record import Kind, takeover
+from helikon_chaos.record import Entry, Kind, takeover
 from helikon_temporal import errors
 
 _LARGE = 512 * 1024
@@ -39,10 +39,15 @@ def liveness(evidence: Evidence) -> Iterator[Observation]:
             what = f"{fault.data['name']} of {fault.who}"
             if relief := takeover(fault, islice(evidence.entries, position, None)):
                 yield held(f"{relief.at - fault.at:.1f} s after {what}, the run went on without it")
-            else:
+            elif not _run_has_ended(evidence, fault):  # A worker that was cut off may hold a stale attempt.
                 yield violated(f"after {what}, nobody took over {fault.step}")
     for call in evidence.calls:
         yield from _kept_its_work(evidence, call)
+
+
+def _run_has_ended(evidence: Evidence, fault: Entry) -> bool:
+    assert fault.step
+    return any(fault.step.belongs_to(end.data["run"]) for end in evidence.of(Kind.RUN_ENDED))
 
 
 def _kept_its_work(evidence: Evidence, call: Call) -> Iterator[Observation]:
