@@ -86,7 +86,7 @@ class OneCall:
         return replace(await self._model.respond(replace(request, tools=())), cut_off=False)
 
 
-@pytest.mark.chaos
+# Not marked `chaos`: the release gate accepts no skip, and needs no model server.
 @every_api
 async def test_a_run_survives_a_kill_inside_the_tool_that_the_model_called(api, chaos):
     def make_agent(world):
