@@ -6,12 +6,10 @@ the server holds a receipt for it, as the details of a heartbeat, which a timeou
 """
 
 from temporalio import activity, exceptions
-from temporalio.api.common.v1 import Payload
-from temporalio.common import RawValue
 
-from helikon_temporal.durable import names
+from helikon_temporal.durable import names, wire
 
-RECEIPT = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b'"received"'))
+RECEIPT = wire.raw_json(b'"received"')
 
 
 def needs_receipt(info: activity.Info) -> bool:

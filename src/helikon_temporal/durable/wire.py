@@ -16,7 +16,11 @@ from helikon_temporal.payloads.entries import Decision, Failed
 
 
 def pack(body: Body) -> RawValue:
-    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=payloads.encode(body)))
+    return raw_json(payloads.encode(body))
+
+
+def raw_json(data: bytes) -> RawValue:
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
 
 
 def unpack(value: RawValue) -> Recorded:
